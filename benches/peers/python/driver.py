@@ -110,7 +110,7 @@ def main() -> None:
                 figures = getattr(suites, suite.replace("-", "_"))(row)
                 results["machine"] = report.describe_machine()
                 save(results, arguments.results)
-            elif suite in ("table", "models"):
+            elif suite in ("table", "models", "random"):
                 suites.prepare(row)
             took = time.perf_counter() - start
             print(f"{suite} {row} ({took:.0f} s) {report.one_line(figures or {})}", file=sys.stderr)

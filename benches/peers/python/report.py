@@ -3,12 +3,12 @@
 import re
 import statistics
 import sys
+import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
 import chart
 import numpy as np
-import tomllib
 import workloads
 from programs import PEERS_DIRECTORY
 from timing import EAGER_PEERS, FAR_BEHIND, PEERS, best

@@ -2,19 +2,23 @@
 
 import math
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 
 import programs
 import timing
 import workloads
-from timing import CORE_COUNTS, EAGER_PEERS, MLP_ONLY_PEERS, PEERS, RUST_PEERS, Worker
+from timing import CORE_COUNTS, EAGER_PEERS, FAR_BEHIND, MLP_ONLY_PEERS, PEERS, RUST_PEERS, Worker
 from workloads import PREDICTION, RATE
 
 SAME_WORK_STEPS = 20
 SAME_WORK_RATES = {"sgd": 0.1, "adam": 1e-3}
 SCALAR_NODES = 1_000_000
 HOPELESS_TO_COMPILE = 5
+NOISE = 1.3
+
+microseconds = itemgetter("microseconds")
 
 
 class Suites:
@@ -42,30 +46,45 @@ class Suites:
             worker.run(1)
 
     def time_peers(self, workload: str, peers: list[str], spare_compiling: bool = False) -> None:
-        fresh = {}
+        if not (peers := self.peers_for(workload, peers)):
+            return
+        fresh, timed = {peer: {} for peer in peers}, []
 
         def fastest(rivals: list[str]) -> float:
-            return (timing.best(fresh, rivals) or {"microseconds": math.inf})["microseconds"]
+            return microseconds(timing.best(fresh, rivals) or {"microseconds": math.inf})
 
-        if peers := self.peers_for(workload, peers):
-            workloads.write(workload, self.file)
+        def to_beat(peer: str) -> float:
+            # Direct runs are compared with the best eager peer, so that one needs an exact figure.
+            in_direct = workload in workloads.DIRECT and peer in EAGER_PEERS
+            return fastest(EAGER_PEERS if in_direct else PEERS)
+
+        workloads.write(workload, self.file)
         for worker in self.workers(peers):
-            if spare_compiling and worker.peer == "torch-compile" and "torch" in fresh:
+            peer = worker.peer
+            if spare_compiling and peer == "torch-compile" and fresh.get("torch"):
                 if fastest(["torch"]) > HOPELESS_TO_COMPILE * fastest(PEERS):
                     continue
             if worker.train(workload, self.file, RATE):
-                # Direct runs are compared with the best eager peer, so it needs an exact figure.
-                rivals = EAGER_PEERS if workload in workloads.DIRECT else []
-                figure = worker.measure(fastest(rivals if worker.peer in rivals else PEERS))
-                fresh.setdefault(worker.peer, {})[worker.cores] = figure
+                limit = min(FAR_BEHIND * to_beat(peer), NOISE * fastest([peer]))
+                fresh[peer][worker.cores] = worker.measure(limit)
+                timed.append(worker)
+        # A slow spell of the machine must not decide the time to beat: the leaders run again.
+        for worker in timed:
+            cells, cores = fresh[worker.peer], worker.cores
+            if microseconds(cells[cores]) <= min(
+                NOISE * to_beat(worker.peer), fastest([worker.peer])
+            ):
+                cells[cores] = min(cells[cores], worker.measure(), key=microseconds)
             worker.ask("drop")
-        self.row(workload).update({peer: fresh.get(peer, {}) for peer in peers})
+        self.row(workload).update(fresh)
 
     def time_tapegrad(self, workload: str, mode: str) -> None:
         if "tapegrad" in self.contenders:
-            self.row(workload)[mode] = {
-                cores: timing.measure_tapegrad(mode, workload, cores) for cores in CORE_COUNTS
-            }
+            measure = partial(timing.measure_tapegrad, mode, workload)
+            cells = {cores: measure(cores) for cores in CORE_COUNTS}
+            cores = min(cells, key=lambda cores: microseconds(cells[cores]))
+            cells[cores] = min(cells[cores], measure(cores), key=microseconds)
+            self.row(workload)[mode] = cells
 
     def row(self, workload: str) -> dict:
         return self.results.setdefault("steps", {}).setdefault(workload, {})

@@ -22,7 +22,12 @@ CORE_COUNTS = [2, 1]
 
 BLOCKS, BLOCK_SECONDS, WARM_UP_SECONDS = 7, 0.08, 0.03
 FAR_BEHIND = 3
-THREAD_VARIABLES = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"]
+THREAD_VARIABLES = [
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+]
 
 
 def start(command: list, cores: int) -> subprocess.Popen:
@@ -56,7 +61,7 @@ class Worker:
         print(*request, sep="\t", file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline()
         if not answer:
-            sys.exit(f"{self.peer} on {self.cores} core(s) failed at: {' '.join(map(str, request))}")
+            sys.exit(f"{self.peer} on {self.cores} core(s) failed at {request}")
         return answer.split()
 
     def train(self, workload: str, path: Path, rate: float) -> bool:
@@ -67,8 +72,8 @@ class Worker:
         done, seconds = self.ask("run", steps)
         return int(done), float(seconds)
 
-    def measure(self, best_microseconds: float = math.inf) -> dict:
-        """The median of seven blocks, or a rough figure once it is far behind the best."""
+    def measure(self, limit: float = math.inf) -> dict:
+        """The median of seven blocks, or a rough figure once every block is over `limit`."""
         steps, _ = self.run(1)
         while True:
             steps, seconds = self.run(steps)
@@ -80,7 +85,7 @@ class Worker:
         for _ in range(BLOCKS):
             done, seconds = self.run(steps)
             blocks.append(1e6 * seconds / done)
-            if (fastest := min(warm_up, *blocks)) > FAR_BEHIND * best_microseconds:
+            if (fastest := min(warm_up, *blocks)) > limit:
                 return {"microseconds": fastest, "rough": True, "at": time.time()}
         return {"microseconds": statistics.median(blocks), "at": time.time()}
 

@@ -90,7 +90,7 @@ def parse(name: str) -> Workload:
 
 
 def write(name: str, path: Path) -> None:
-    """Saves the weights, under PyTorch's names and layouts, and the batches that peers start from."""
+    """Saves the first weights, under PyTorch's names and layouts, and the batches."""
     workload, rng = parse(name), np.random.default_rng(0)
     tensors = weights(workload, rng) | batches(workload, rng)
     save_file({key: value.astype(np.float32, copy=False) for key, value in tensors.items()}, path)

@@ -44,11 +44,11 @@ impl Workload {
         let tensors = candle_core::safetensors::load(path, &Device::Cpu)?;
         let tensor = |key: &str| tensors.get(key).cloned().ok_or(format!("{path} has no {key}"));
         let (inputs, targets) = (tensor("inputs")?, tensor("targets")?);
-        let layer = |i| {
-            Ok((tensor(&format!("layers.{i}.weight"))?, tensor(&format!("layers.{i}.bias"))?))
-        };
+        let layer =
+            |i| Ok((tensor(&format!("layers.{i}.weight"))?, tensor(&format!("layers.{i}.bias"))?));
         // Copied, so that no batch is a view into a larger buffer.
-        let batch = |i| Ok((inputs.get(i)?.force_contiguous()?, targets.get(i)?.force_contiguous()?));
+        let batch =
+            |i| Ok((inputs.get(i)?.force_contiguous()?, targets.get(i)?.force_contiguous()?));
         Ok(Self {
             activation: match activation {
                 "relu" => Activation::Relu,
