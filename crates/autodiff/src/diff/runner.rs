@@ -1,0 +1,354 @@
+//! Runs closures as cached plans.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tapegrad_kernels::{Callee, Float, Loan};
+
+use super::Results;
+use super::sweep::sweep;
+use crate::graph::{Graph, Id};
+use crate::plan::{Cost, Plan, Timing};
+use crate::tape::{Bindings, Operand, Tape, Var};
+use crate::tensor::Tensor;
+use crate::tensor::shape::same;
+
+/// How many plans a runner keeps. The one unused for longest goes first.
+const CACHED_PLANS: usize = 16;
+
+/// Runs a closure again and again at full speed.
+///
+/// Each run calls the closure, which only records, and compares what it records with the graphs
+/// seen before. A match replays that graph's compiled plan on the new numbers; anything else is
+/// compiled first. So the result is always what the closure says, whatever it captures and
+/// however it branches.
+///
+/// ```
+/// use tapegrad_autodiff::{Param, Runner, tensor};
+///
+/// let mut w = Param::<f64>::new(tensor![0.0]);
+/// let mut runner = Runner::new();
+/// for _ in 0..100 {
+///     let results = runner.differentiate(|tape| (tape.param(&w) - 3.0).square().sum());
+///     w.values_mut()[0] -= 0.1 * results.gradient(w.id()).unwrap().item();
+/// }
+/// assert!((w.value().item() - 3.0).abs() < 1e-6);
+/// ```
+#[derive(Default)]
+pub struct Runner<T = f32> {
+    tape: Tape<T>,
+    direct: bool,
+    /// The latest first.
+    cache: Vec<Cached<T>>,
+    compiled: usize,
+    request: Request,
+    results: Results<T>,
+    arena: Vec<T>,
+    /// While profiling: the time of each of the latest plan's instructions, over this many runs.
+    profile: Option<(Vec<AtomicU64>, u32)>,
+}
+
+/// What a run asks of the graph that its closure recorded.
+#[derive(Clone, Default)]
+struct Request {
+    /// How many nodes the closure recorded.
+    recorded: usize,
+    /// The value, the outputs and the assigned buffers.
+    values: Vec<Id>,
+    /// The parameters to differentiate by.
+    by: Vec<Id>,
+}
+
+/// The nodes that answer a request.
+#[derive(Clone, PartialEq)]
+struct Answer {
+    /// The requested values, then the gradients that exist.
+    nodes: Vec<Id>,
+    /// Whether each parameter has a gradient.
+    reached: Vec<bool>,
+}
+
+struct Cached<T> {
+    graph: Arc<Graph>,
+    request: Request,
+    answer: Answer,
+    /// Whether the backward pass must be recorded and compared on each run too.
+    has_external_rule: bool,
+    plan: Plan<T>,
+}
+
+impl Request {
+    #[inline]
+    fn matches(&self, other: &Self) -> bool {
+        let same = |a: &[Id], b: &[Id]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b);
+        self.recorded == other.recorded
+            && same(&self.values, &other.values)
+            && same(&self.by, &other.by)
+    }
+}
+
+impl<T: Float> Runner<T> {
+    /// A runner that compiles plans.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A runner that evaluates one op at a time, as a [`Tape`] does. It is the reference for plans.
+    pub fn direct() -> Self {
+        Self { direct: true, ..Self::default() }
+    }
+
+    /// Computes the value that `record` returns.
+    #[track_caller]
+    pub fn eval(&mut self, record: impl for<'t> FnOnce(&'t Tape<T>) -> Var<'t, T>) -> Tensor<T> {
+        self.run(record).value().clone()
+    }
+
+    /// Computes the value that `record` returns and those that it gives to [`Tape::output`].
+    #[track_caller]
+    #[inline]
+    pub fn run(&mut self, record: impl for<'t> FnOnce(&'t Tape<T>) -> Var<'t, T>) -> &Results<T> {
+        self.begin();
+        let value = record(&self.tape).on(&self.tape).id;
+        self.finish(value, false)
+    }
+
+    /// Computes the scalar loss that `record` returns, and its gradient by every trainable
+    /// parameter that it reaches.
+    #[track_caller]
+    #[inline]
+    pub fn differentiate(
+        &mut self,
+        record: impl for<'t> FnOnce(&'t Tape<T>) -> Var<'t, T>,
+    ) -> &mut Results<T> {
+        self.begin();
+        let loss = record(&self.tape).on(&self.tape).id;
+        self.finish(loss, true)
+    }
+
+    /// The results of the latest run.
+    ///
+    /// # Panics
+    /// If there has been none.
+    #[track_caller]
+    pub fn results(&self) -> &Results<T> {
+        assert!(!self.results.tensors.is_empty(), "results: nothing has run yet");
+        &self.results
+    }
+
+    /// How many plans it has compiled. A count that keeps rising means that the graph keeps changing.
+    pub fn plans_compiled(&self) -> usize {
+        self.compiled
+    }
+
+    /// The size of the latest plan.
+    pub fn cost(&self) -> Option<Cost> {
+        self.cache.first().map(|cached| cached.plan.listing.cost)
+    }
+
+    /// The instructions of the latest plan, a line each.
+    pub fn plan_text(&self) -> Option<String> {
+        self.cache.first().map(|cached| cached.plan.listing.to_text(&cached.graph))
+    }
+
+    /// Starts timing each instruction, which slows small ones down.
+    pub fn start_profile(&mut self) {
+        self.profile = Some((Vec::new(), 0));
+    }
+
+    /// Stops timing, and returns the mean time of each of the latest plan's instructions.
+    pub fn finish_profile(&mut self) -> Vec<Timing> {
+        let (Some((totals, runs)), Some(cached)) = (self.profile.take(), self.cache.first()) else {
+            return Vec::new();
+        };
+        let times =
+            totals.iter().map(|total| Duration::from_nanos(total.load(Ordering::Relaxed)) / runs);
+        cached.plan.listing.timings(&cached.graph, times)
+    }
+
+    #[inline]
+    fn begin(&mut self) {
+        self.release();
+        self.tape.recorder.get_mut().restart(self.cache.first().map(|cached| &cached.graph));
+        self.tape.ran_external_rule.set(false);
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        self.tape.bindings.get_mut().clear();
+        self.tape.values.get_mut().clear();
+    }
+
+    #[track_caller]
+    fn finish(&mut self, value: Id, differentiate: bool) -> &mut Results<T> {
+        let (bindings, request) = (self.tape.bindings.get_mut(), &mut self.request);
+        let trained = |entry: &&(_, crate::tape::ParamLeaf)| differentiate && entry.1.trainable;
+        request.recorded = self.tape.recorder.get_mut().len();
+        request.values.clear();
+        request.values.push(value);
+        request.values.extend(
+            bindings
+                .outputs
+                .iter()
+                .copied()
+                .chain(bindings.assigned.entries.iter().map(|entry| entry.1)),
+        );
+        request.by.clear();
+        request.by.extend(bindings.params.entries.iter().filter(trained).map(|entry| entry.1.node));
+
+        let direct_answer = if self.direct {
+            Some(self.run_directly(differentiate))
+        } else {
+            self.select_plan(differentiate);
+            self.run_plan();
+            None
+        };
+        let answer = direct_answer.as_ref().unwrap_or_else(|| &self.cache[0].answer);
+
+        let (bindings, results) = (self.tape.bindings.get_mut(), &mut self.results);
+        results.outputs = 1..1 + bindings.outputs.len();
+        results.assigned.clear();
+        results.gradients.clear();
+        let mut positions = results.outputs.end..;
+        for (entry, position) in bindings.assigned.entries.iter().zip(&mut positions) {
+            results.assigned.push(entry.0, position);
+        }
+        let reached = bindings
+            .params
+            .entries
+            .iter()
+            .filter(trained)
+            .zip(&answer.reached)
+            .filter(|(_, reached)| **reached);
+        for ((entry, _), position) in reached.zip(positions) {
+            results.gradients.push(entry.0, position);
+        }
+
+        let mut guarded = [0].into_iter().chain(results.outputs.end..results.tensors.len());
+        let bad = differentiate
+            .then(|| guarded.find(|&position| !results.tensors[position].is_finite()))
+            .flatten();
+        self.results.not_finite = bad.map(|position| self.trace_fault(position));
+        self.release();
+        &mut self.results
+    }
+
+    #[cold]
+    fn trace_fault(&self, position: usize) -> Option<super::Fault> {
+        self.tape.var(self.answer(true).nodes[position]).find_fault()
+    }
+
+    /// Records the backward pass.
+    #[track_caller]
+    fn answer(&self, differentiate: bool) -> Answer {
+        let (loss, mut nodes) =
+            (self.tape.var(self.request.values[0]), self.request.values.clone());
+        let gradients = if differentiate {
+            sweep(&[(loss, loss.seed())], &self.request.by)
+        } else {
+            Vec::new()
+        };
+        nodes.extend(gradients.iter().flatten().map(|gradient| gradient.id));
+        Answer { nodes, reached: gradients.iter().map(Option::is_some).collect() }
+    }
+
+    #[track_caller]
+    fn run_directly(&mut self, differentiate: bool) -> Answer {
+        self.results.tensors.clear();
+        let answer = self.answer(differentiate);
+        let Tape { recorder, bindings, values, .. } = &mut self.tape;
+        let (graph, values) = (recorder.get_mut().graph(), values.get_mut());
+        values.evaluate(graph, bindings.get_mut(), &answer.nodes);
+        self.results
+            .tensors
+            .extend(answer.nodes.iter().map(|&id| values.get(graph, id).contiguous()));
+        answer
+    }
+
+    /// Brings the plan for what was just recorded to the front of the cache.
+    #[track_caller]
+    #[inline]
+    fn select_plan(&mut self, differentiate: bool) {
+        let recorder = self.tape.recorder.get_mut();
+        let replays = |cached: &Cached<T>| {
+            !cached.has_external_rule
+                && cached.request.matches(&self.request)
+                && recorder.is_start_of(&cached.graph)
+        };
+        let position = match self.cache.iter().position(replays) {
+            Some(position) => position,
+            None => self.find_or_compile(differentiate),
+        };
+        if position > 0 || self.results.tensors.is_empty() {
+            self.cache[..=position].rotate_right(1);
+            let (cached, old) = (&self.cache[0], std::mem::take(&mut self.results.tensors));
+            let mut old = old.into_iter();
+            let room = |&id: &Id| {
+                let shape = cached.graph.shape(id);
+                old.next()
+                    .filter(|old| same(old.shape(), shape))
+                    .unwrap_or_else(|| Tensor::zeros(shape))
+            };
+            self.results.tensors = cached.answer.nodes.iter().map(room).collect();
+            self.profile.iter_mut().for_each(|profile| *profile = (Vec::new(), 0));
+        }
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn find_or_compile(&mut self, differentiate: bool) -> usize {
+        let answer = self.answer(differentiate);
+        let recorder = self.tape.recorder.get_mut();
+        let replays =
+            |cached: &Cached<T>| cached.answer == answer && recorder.is_start_of(&cached.graph);
+        self.cache.iter().position(replays).unwrap_or_else(|| {
+            let graph = recorder.finish();
+            let plan = Plan::new(&graph, &answer.nodes);
+            let has_external_rule = self.tape.ran_external_rule.get();
+            self.compiled += 1;
+            self.cache.truncate(CACHED_PLANS - 1);
+            self.cache.push(Cached {
+                graph,
+                request: self.request.clone(),
+                answer,
+                has_external_rule,
+                plan,
+            });
+            self.cache.len() - 1
+        })
+    }
+
+    #[inline]
+    fn run_plan(&mut self) {
+        let Plan { executable, constants, listing } = &mut self.cache[0].plan;
+        let nanoseconds = self.profile.as_mut().map_or(&[][..], |(totals, runs)| {
+            totals.resize_with(listing.cost.instructions, AtomicU64::default);
+            *runs += 1;
+            totals
+        });
+        let mut lender = Lender {
+            constants,
+            bindings: self.tape.bindings.get_mut(),
+            outputs: &mut self.results.tensors,
+        };
+        executable.run(&mut lender, &mut self.arena, nanoseconds);
+    }
+}
+
+/// Lends a plan its memory, in the order that plans number it.
+struct Lender<'a, T> {
+    constants: &'a [T],
+    bindings: &'a Bindings<T>,
+    outputs: &'a mut [Tensor<T>],
+}
+
+impl<T: Float> tapegrad_kernels::Bindings<T> for Lender<'_, T> {
+    fn lend<'a>(&'a mut self, to: &mut Loan<'a, '_, T>) -> &'a dyn Callee<T> {
+        to.input(self.constants);
+        to.input(&self.bindings.pool);
+        self.bindings.tensors.iter().for_each(|bound| to.input(bound.values()));
+        self.outputs.iter_mut().for_each(|output| to.output(output.values_mut()));
+        self.bindings
+    }
+}

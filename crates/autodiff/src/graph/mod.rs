@@ -1,0 +1,147 @@
+//! What a tape records: a flat list of nodes, each after its inputs. It holds no numbers that
+//! may change between replays, so it is the same for `f32` and `f64`.
+
+mod ancestry;
+mod op;
+mod recorder;
+mod reindex;
+
+use std::panic::Location;
+
+pub(crate) use ancestry::Ancestry;
+pub(crate) use op::{AxisSet, Op, Pattern, Reduction};
+pub(crate) use recorder::{Recorder, ShapeOf};
+pub(crate) use reindex::{Reindex, Step};
+use tapegrad_kernels::Dims;
+
+/// The position of a node.
+pub(crate) type Id = u32;
+
+/// A line of the user's code.
+pub(crate) type Site = &'static Location<'static>;
+
+/// The 16 bytes by which a replay compares nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Node {
+    op: Op,
+    /// The inputs, or a range of `Graph::links` that holds them, or the bits of a constant.
+    args: [u32; 2],
+}
+
+const _: () = assert!(size_of::<Node>() == 16);
+
+impl Node {
+    #[inline]
+    pub fn unary(op: Op, input: Id) -> Self {
+        Self { op, args: [input, 0] }
+    }
+
+    #[inline]
+    pub fn binary(op: Op, a: Id, b: Id) -> Self {
+        Self { op, args: [a, b] }
+    }
+
+    #[inline]
+    pub fn constant(value: f64) -> Self {
+        Self { op: Op::Constant, args: [value.to_bits() as u32, (value.to_bits() >> 32) as u32] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Detail {
+    site: Site,
+    shape: u32,
+    /// The node whose rule made this one, or [`NO_ORIGIN`].
+    origin: Id,
+}
+
+const NO_ORIGIN: Id = Id::MAX;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Graph {
+    nodes: Vec<Node>,
+    details: Vec<Detail>,
+    /// Shared by the nodes that keep an input's shape. The first is a scalar's.
+    shapes: Vec<Dims>,
+    links: Vec<Id>,
+    views: Vec<Reindex>,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        Self {
+            nodes: Vec::new(),
+            details: Vec::new(),
+            shapes: vec![Dims::new()],
+            links: Vec::new(),
+            views: Vec::new(),
+        }
+    }
+}
+
+impl Graph {
+    #[inline]
+    pub fn op(&self, id: Id) -> Op {
+        self.nodes[id as usize].op
+    }
+
+    #[inline]
+    pub fn inputs(&self, id: Id) -> &[Id] {
+        let Node { op, args } = &self.nodes[id as usize];
+        match op {
+            Op::Constant => &[],
+            Op::Identity | Op::Detach | Op::Unary(_) | Op::Reduce { .. } => &args[..1],
+            Op::Binary(_) | Op::Contract(_) | Op::Gather(_) => args,
+            _ => &self.links[args[0] as usize..args[1] as usize],
+        }
+    }
+
+    /// The inputs that the node's value is computed from.
+    #[inline]
+    pub fn sources(&self, id: Id) -> &[Id] {
+        let inputs = self.inputs(id);
+        if matches!(self.op(id), Op::Surrogate(_)) { &inputs[..1] } else { inputs }
+    }
+
+    #[inline]
+    pub fn shape(&self, id: Id) -> &[usize] {
+        &self.shapes[self.details[id as usize].shape as usize]
+    }
+
+    #[inline]
+    pub fn is_scalar(&self, id: Id) -> bool {
+        self.details[id as usize].shape == 0
+    }
+
+    /// The value of a constant node.
+    #[inline]
+    pub fn constant(&self, id: Id) -> f64 {
+        let [low, high] = self.nodes[id as usize].args.map(u64::from);
+        f64::from_bits(high << 32 | low)
+    }
+
+    /// The map of a view, or one for each input of an assembly.
+    pub fn views(&self, id: Id) -> &[Reindex] {
+        match self.op(id) {
+            Op::View(first) | Op::Assemble(first) => {
+                &self.views[first as usize..][..self.inputs(id).len()]
+            }
+            _ => &[],
+        }
+    }
+
+    /// The user's line that made the node, or that made the op whose rule did.
+    pub fn site(&self, id: Id) -> Site {
+        self.details[id as usize].site
+    }
+
+    /// The node whose derivative rule made this one.
+    pub fn origin(&self, id: Id) -> Option<Id> {
+        Some(self.details[id as usize].origin).filter(|&origin| origin != NO_ORIGIN)
+    }
+
+    /// The op that the user wrote to cause this node, however many derivatives ago.
+    pub fn first_origin(&self, id: Id) -> Id {
+        std::iter::successors(Some(id), |&id| self.origin(id)).last().unwrap_or(id)
+    }
+}

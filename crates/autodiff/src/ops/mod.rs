@@ -1,0 +1,69 @@
+//! The ops on [`Var`], each primitive beside its derivative rule.
+//!
+//! A rule is written in ops, so it can be differentiated again. It may use
+//! [`Tape::constant`](crate::Tape) but never a scalar input, because a replay does not run it.
+
+mod axes;
+mod contract;
+mod elementwise;
+mod index;
+mod reduce;
+mod softmax;
+mod view;
+
+pub use axes::{Axes, Axis};
+use tapegrad_kernels::Float;
+
+use crate::graph::{Op, Reindex};
+use crate::tape::Var;
+
+/// What a rule has to go on.
+pub(crate) struct Context<'a, 't, T> {
+    pub inputs: &'a [Var<'t, T>],
+    pub output: Var<'t, T>,
+    pub upstream: Var<'t, T>,
+}
+
+/// What a node adds to the gradient of one input.
+pub(crate) enum Gradient<'t, T> {
+    None,
+    /// At the input's shape or, from an op that broadcasts, at the output's.
+    Whole(Var<'t, T>),
+    /// For the elements that a view reaches. The driver adds all such parts in one step.
+    Part(Var<'t, T>, Box<Reindex>),
+    /// Whatever `upstream` gives when it flows back from `value` to `by`.
+    Through {
+        value: Var<'t, T>,
+        by: Var<'t, T>,
+        upstream: Var<'t, T>,
+    },
+}
+
+/// The gradient for input number `input` of a primitive, which must be one that passes gradients.
+pub(crate) fn rule<'t, T: Float>(op: Op, input: usize, it: &Context<'_, 't, T>) -> Gradient<'t, T> {
+    Gradient::Whole(match op {
+        Op::Identity => it.upstream,
+        Op::Unary(function) => elementwise::unary_rule(function, it),
+        Op::Chain(function) => return elementwise::chain_rule(function, input, it),
+        Op::Binary(function) => elementwise::binary_rule(function, input, it),
+        Op::Reduce { by, axes, .. } => reduce::rule(by, axes, it),
+        Op::Contract(pattern) => contract::rule(pattern, input, it),
+        Op::Reshape => it.upstream.reshape(it.inputs[0].shape()),
+        Op::View(_) => return view::view_rule(it),
+        Op::Assemble(_) => view::assemble_rule(input, it),
+        Op::Gather(axis) => {
+            it.upstream.scatter_node(axis.into(), it.inputs[1], &it.inputs[0].shape())
+        }
+        Op::Scatter(axis) => index::scatter_rule(axis.into(), it),
+        Op::Call(_) | Op::Surrogate(_) => unreachable!("an external op brings its own rule"),
+        Op::Input(_)
+        | Op::Param(_)
+        | Op::Pooled(_)
+        | Op::Constant
+        | Op::Iota
+        | Op::Random
+        | Op::Detach => {
+            unreachable!("no gradient passes through {}", op.name())
+        }
+    })
+}

@@ -1,0 +1,113 @@
+//! Sums, means and extremes.
+
+use tapegrad_kernels::math::Math;
+use tapegrad_kernels::{Dims, Float};
+
+use super::axes::axes_of;
+use super::{Axes, Context};
+use crate::graph::{AxisSet, Node, Op, Reduction, ShapeOf};
+use crate::tape::Var;
+use crate::tensor::shape::same;
+
+fn reduced(shape: &[usize], axes: AxisSet, keep: bool) -> Dims {
+    let len = |(axis, &len): (usize, &usize)| {
+        if axes.contains(axis) { keep.then_some(1) } else { Some(len) }
+    };
+    shape.iter().enumerate().filter_map(len).collect()
+}
+
+pub(super) fn rule<'t, T: Float>(
+    by: Reduction,
+    axes: AxisSet,
+    it: &Context<'_, 't, T>,
+) -> Var<'t, T> {
+    let (x, shape) = (it.inputs[0], it.inputs[0].shape());
+    let lined_up = |result: Var<'t, T>| {
+        if result.rank() == 0 { result } else { result.reshape(reduced(&shape, axes, true)) }
+    };
+    match by {
+        Reduction::Sum => lined_up(it.upstream).broadcast_to(&shape),
+        Reduction::Max | Reduction::Min => {
+            let winners = x.eq(lined_up(it.output));
+            winners.mul_or_zero(lined_up(it.upstream) / winners.reduce(Reduction::Sum, axes, true))
+        }
+    }
+}
+
+macro_rules! reductions {
+    ($($all:ident $over:ident $keep:ident $what:literal |$x:ident, $axes:ident, $kept:ident| $value:expr;)*) => {$(
+        #[doc = concat!("The ", $what, " of all elements, as a scalar.")]
+        #[track_caller]
+        #[inline]
+        pub fn $all(self) -> Self {
+            let ($x, $axes, $kept) = (self, AxisSet::all(self.rank()), false);
+            $value
+        }
+
+        #[doc = concat!("The ", $what, " over some axes, which are dropped.")]
+        #[track_caller]
+        pub fn $over(self, axes: impl Axes) -> Self {
+            let ($x, $axes, $kept) = (self, self.axis_set(stringify!($over), axes), false);
+            $value
+        }
+
+        #[doc = concat!("The ", $what, " over some axes, which stay with length one.")]
+        #[track_caller]
+        pub fn $keep(self, axes: impl Axes) -> Self {
+            let ($x, $axes, $kept) = (self, self.axis_set(stringify!($keep), axes), true);
+            $value
+        }
+    )*};
+}
+
+impl<T: Float> Var<'_, T> {
+    reductions! {
+        sum sum_over sum_keep "sum" |x, axes, keep| x.reduce(Reduction::Sum, axes, keep);
+        mean mean_over mean_keep "mean" |x, axes, keep| x.reduce(Reduction::Sum, axes, keep) * x.constant(1.0 / x.terms(axes));
+        max max_over max_keep "largest" |x, axes, keep| x.reduce(Reduction::Max, axes, keep);
+        min min_over min_keep "smallest" |x, axes, keep| x.reduce(Reduction::Min, axes, keep);
+    }
+
+    #[track_caller]
+    pub(crate) fn axis_set(self, op: &str, axes: impl Axes) -> AxisSet {
+        axes_of(op, axes, &self.shape()).into_iter().collect()
+    }
+
+    /// How many elements go into each result of a reduction.
+    #[inline]
+    pub(crate) fn terms(self, axes: AxisSet) -> f64 {
+        self.with_shape(|shape| axes.iter().map(|axis| shape[axis]).product::<usize>() as f64)
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(crate) fn reduce(self, by: Reduction, axes: AxisSet, keep: bool) -> Self {
+        if axes.is_empty() {
+            return self;
+        }
+        let op = Op::Reduce { by, axes, keep };
+        self.derive(op.name(), Node::unary(op, self.id), |graph| {
+            let shape = graph.shape(self.id);
+            if matches!(by, Reduction::Max | Reduction::Min)
+                && axes.iter().any(|axis| shape[axis] == 0)
+            {
+                return Err(format!("an empty axis of {shape:?} has no {}", op.name()));
+            }
+            Ok(ShapeOf::New(reduced(shape, axes, keep)))
+        })
+    }
+
+    /// Undoes a broadcast from `shape`, by summing over the axes that it stretched.
+    #[track_caller]
+    pub(crate) fn sum_to(self, shape: &[usize]) -> Self {
+        let own = self.shape();
+        if same(&own, shape) {
+            return self;
+        }
+        let added = own.len() - shape.len();
+        let axes = (0..own.len())
+            .filter(|&axis| axis < added || own[axis] != shape[axis - added])
+            .collect();
+        self.reduce(Reduction::Sum, axes, added == 0).reshape(shape)
+    }
+}

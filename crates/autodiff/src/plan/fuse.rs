@@ -1,0 +1,79 @@
+//! Merges a value into the only one that reads it, to save a trip through memory.
+
+use tapegrad_kernels::math::{Binary, Unary};
+use tapegrad_kernels::{Epilogue, Fold, Formula};
+
+use super::flow::{Flow, Role, Value};
+use super::lower::Work;
+
+/// Fuses pairs of values, except sums over blocks: what follows those must wait for every block.
+pub(super) fn fuse(flow: &mut Flow<'_>) {
+    let uses = flow.uses();
+    for number in 0..flow.values.len() {
+        let outer = &flow.values[number];
+        let fused = (0..outer.inputs.len().min(2)).find_map(|side| {
+            let inner = &flow.values[outer.inputs[side]];
+            let alone = uses[outer.inputs[side]] == 1 && inner.stage == outer.stage;
+            (alone && matches!(inner.role, Role::Whole | Role::Rows))
+                .then(|| merge(flow, outer, inner, side))?
+        });
+        if let Some(fused) = fused {
+            flow.values[number] = fused;
+        }
+    }
+    flow.prune();
+}
+
+/// `outer` with its input number `side`, which is `inner`, done in the same instruction.
+fn merge<'g>(
+    flow: &Flow<'g>,
+    outer: &Value<'g>,
+    inner: &Value<'g>,
+    side: usize,
+) -> Option<Value<'g>> {
+    let with = |work, extra: &[usize], node| {
+        let inputs = inner.inputs.iter().chain(extra).copied().collect();
+        Some(Value { work, inputs, node, ..outer.clone() })
+    };
+    let other = outer.inputs.last().filter(|_| side == 0).unwrap_or(&outer.inputs[0]);
+    let same_shape = outer.shape == inner.shape;
+    match (inner.work, outer.work) {
+        (Work::Contract { pattern, addend, epilogue: Epilogue::None }, Work::Map(formula))
+            if same_shape =>
+        {
+            let then = |epilogue| Work::Contract { pattern, addend, epilogue };
+            match formula {
+                Formula::Binary(Binary::Add) if !addend => with(
+                    Work::Contract { pattern, addend: true, epilogue: Epilogue::None },
+                    &[*other],
+                    inner.node,
+                ),
+                Formula::Unary(function) => with(then(Epilogue::Unary(function)), &[], inner.node),
+                Formula::Chain(function) if side == 0 && outer.inputs[1] == *other => {
+                    with(then(Epilogue::Chain(function)), &[*other], inner.node)
+                }
+                _ => None,
+            }
+        }
+        (Work::Map(Formula::Binary(Binary::Mul)), Work::Map(Formula::Binary(Binary::Add)))
+            if same_shape =>
+        {
+            with(Work::Map(Formula::MulAdd), &[*other], outer.node)
+        }
+        (Work::Map(formula), Work::Reduce { fold: Fold::Sum, axes, keep }) => {
+            let dot = Work::Reduce { fold: Fold::Dot, axes, keep };
+            // Two factors run together only if they will be laid out alike.
+            let alike = |&input: &usize| {
+                !flow.values[input].is_free() && flow.values[input].shape == inner.shape
+            };
+            match formula {
+                Formula::Unary(Unary::Square) => with(dot, &inner.inputs, outer.node),
+                Formula::Binary(Binary::Mul) if inner.inputs.iter().all(alike) => {
+                    with(dot, &[], outer.node)
+                }
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}

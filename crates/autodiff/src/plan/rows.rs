@@ -1,0 +1,135 @@
+//! Follows the batch axis through a graph, to find which ops treat its rows independently.
+
+use smallvec::SmallVec;
+use tapegrad_kernels::Fold;
+
+use super::flow::{Flow, Role, Value};
+use super::lower::{Source, Work};
+use crate::tensor::shape::count;
+
+/// How a value can be computed a block of rows at a time.
+pub(super) struct Split {
+    /// The axis to cut in each input. An input without one is read whole by every block.
+    pub inputs: SmallVec<[Option<usize>; 4]>,
+    /// The axis that the blocks fill, or none if they add up.
+    pub out: Option<usize>,
+}
+
+/// Takes the first axis of the largest input for the batch, and marks each value's row axis and
+/// the role that it could play.
+pub(super) fn trace(flow: &mut Flow<'_>) {
+    let batch_of = |value: &Value<'_>| match value.work {
+        Work::Source(Source::Input(_) | Source::Pooled(_)) => value.shape.first().copied(),
+        _ => None,
+    };
+    let largest = flow
+        .values
+        .iter()
+        .filter(|value| batch_of(value).is_some())
+        .max_by_key(|value| value.len());
+    let any_empty = flow.values.iter().any(|value| value.len() == 0);
+    flow.rows = largest.and_then(batch_of).filter(|&rows| rows > 1 && !any_empty).unwrap_or(0);
+    for number in 0..flow.values.len() {
+        let value = &flow.values[number];
+        let (row_axis, role) = match split(flow, value) {
+            Some(Split { out: None, .. }) => (None, Role::Summed),
+            Some(Split { out, .. }) => (out, Role::Rows),
+            None => {
+                ((flow.rows > 0 && batch_of(value) == Some(flow.rows)).then_some(0), Role::Whole)
+            }
+        };
+        (flow.values[number].row_axis, flow.values[number].role) = (row_axis, role);
+    }
+}
+
+/// The split that follows the first input to have a row axis.
+pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
+    let shapes: SmallVec<[&[usize]; 4]> =
+        value.inputs.iter().map(|&input| &flow.values[input].shape[..]).collect();
+    let row_axes = value.inputs.iter().map(|&input| flow.values[input].row_axis);
+    let (input, axis) = row_axes.enumerate().find_map(|(input, axis)| Some((input, axis?)))?;
+    let (shape, rank) = (&value.shape[..], value.shape.len());
+    // The axis of an input that broadcasting lines up with an axis of the result.
+    let under = |out: usize, input: &[usize]| {
+        (out + input.len()).checked_sub(rank).filter(|&axis| input[axis] > 1)
+    };
+    let all_at =
+        |axis: usize, out| Some(Split { inputs: shapes.iter().map(|_| Some(axis)).collect(), out });
+    match value.work {
+        Work::Source(_) | Work::Random | Work::Call(_) => None,
+        Work::Alias => all_at(axis, Some(axis)),
+        Work::Map(_) => {
+            let out = axis + rank - shapes[input].len();
+            Some(Split {
+                inputs: shapes.iter().map(|input| under(out, input)).collect(),
+                out: Some(out),
+            })
+        }
+        Work::Reduce { fold, axes, keep } => match axes.contains(axis) {
+            true => all_at(axis, None).filter(|_| matches!(fold, Fold::Sum | Fold::Dot)),
+            false => all_at(axis, Some(if keep { axis } else { axis - axes.count_below(axis) })),
+        },
+        Work::Contract { pattern, .. } => {
+            let label = [pattern.a, pattern.b].get(input)?.iter().nth(axis)?;
+            let out = pattern.out.position(label);
+            let rest = shapes[2..].iter().map(|input| under(out?, input));
+            let inputs =
+                [pattern.a, pattern.b].map(|labels| labels.position(label)).into_iter().chain(rest);
+            Some(Split { inputs: inputs.collect(), out })
+                .filter(|_| out.is_some() || is_bare(value))
+        }
+        Work::Reshape => {
+            let before = count(&shapes[0][..axis]);
+            let out = (0..rank).find(|&out| count(&shape[..out]) == before && shape[out] > 1)?;
+            all_at(axis, Some(out)).filter(|_| shape[out] % flow.rows == 0)
+        }
+        Work::View(view) => all_at(axis, Some(view.axis_over(axis, shapes[0], shape)?)),
+        Work::Assemble(views) => {
+            let out = views[input].steps[axis].source.iter().next()?;
+            let cut = |(view, part): (&crate::graph::Reindex, &&[usize])| {
+                view.axis_over(out, shape, part).map(Some)
+            };
+            let inputs: SmallVec<[_; 4]> =
+                views.iter().zip(&shapes).map(cut).collect::<Option<_>>()?;
+            (inputs[input] == Some(axis)).then_some(Split { inputs, out: Some(out) })
+        }
+        Work::Gather(along) => {
+            let source = under(axis, shapes[0]).filter(|_| axis != along);
+            let inputs: SmallVec<[_; 4]> = [source, under(axis, shapes[1])].into_iter().collect();
+            inputs[input].is_some().then_some(Split { inputs, out: Some(axis) })
+        }
+        Work::Scatter(along) => {
+            let inputs = shapes.iter().map(|input| under(axis, input)).collect();
+            Some(Split { inputs, out: Some(axis).filter(|_| axis != along && shape[axis] > 1) })
+        }
+    }
+}
+
+/// Whether a contraction has nothing fused into it.
+fn is_bare(value: &Value<'_>) -> bool {
+    matches!(
+        value.work,
+        Work::Contract { addend: false, epilogue: tapegrad_kernels::Epilogue::None, .. }
+    )
+}
+
+/// Whether values should lie with their rows innermost. Vectors then run along the batch, so a
+/// layer of any width fills them and a sum over features needs no shuffles.
+pub(super) fn should_be_innermost(flow: &Flow<'_>) -> bool {
+    let mut has_product = false;
+    for value in &flow.values {
+        let Some(axis) = value.row_axis else { continue };
+        let suits = match value.work {
+            Work::Contract { .. } => {
+                has_product = true;
+                split(flow, value).is_some_and(|split| split.inputs[..2].contains(&None))
+            }
+            Work::Gather(_) | Work::Scatter(_) => false,
+            _ => true,
+        };
+        if !suits || value.shape[axis] != flow.rows {
+            return false;
+        }
+    }
+    has_product && flow.rows >= 16
+}

@@ -1,0 +1,143 @@
+//! The first pass: takes the nodes that the outputs need, merges equal ones, folds constants and
+//! leaves broadcasting to the ops that do it anyway.
+
+use std::collections::HashMap;
+
+use smallvec::SmallVec;
+use tapegrad_kernels::math::{Binary, Unary};
+use tapegrad_kernels::{Dims, Formula};
+
+use super::flow::{Flow, Value};
+use super::lower::{Source, Work};
+use crate::graph::{Ancestry, Graph, Id};
+use crate::tensor::shape::broadcast;
+
+/// A node's value, and perhaps a smaller one that broadcasts to it.
+#[derive(Clone, Copy)]
+struct Forms {
+    full: Option<usize>,
+    compact: usize,
+}
+
+#[derive(Default)]
+struct Simplifier<'g> {
+    flow: Flow<'g>,
+    known: HashMap<(Work<'g>, SmallVec<[usize; 4]>, Dims), usize>,
+}
+
+pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
+    let needed =
+        Ancestry::of(outputs.iter().copied(), |id, parents| parents.extend(graph.sources(id)))
+            .indexed();
+    let position = |id: Id| needed.position(id).expect("inputs are ancestors");
+    let (mut simplifier, mut forms) =
+        (Simplifier::default(), Vec::<Forms>::with_capacity(needed.ids.len()));
+    for &id in &needed.ids {
+        let (work, shape, sources) = (Work::of(graph, id), graph.shape(id), graph.sources(id));
+        let compact = |input: &Id| forms[position(*input)].compact;
+        let mut full = |input: &Id| simplifier.full(forms[position(*input)], graph, *input);
+        let made = match work {
+            Work::Alias => forms[position(sources[0])],
+            Work::View(view) if view.is_broadcast(graph.shape(sources[0]), shape) => {
+                let (input, compact) = (full(&sources[0]), compact(&sources[0]));
+                Forms { full: Some(simplifier.add(Value::new(work, [input], shape, id))), compact }
+            }
+            Work::Map(formula) => Forms {
+                full: None,
+                compact: simplifier.map(formula, sources.iter().map(compact).collect(), id),
+            },
+            _ => {
+                let value = Value::new(work, sources.iter().map(full), shape, id);
+                let full = simplifier.add(value);
+                // A constant stays one under any view, and is then no work for a map to read.
+                let inner = sources
+                    .first()
+                    .map(compact)
+                    .filter(|_| matches!(work, Work::Reshape | Work::View(_)));
+                let constant =
+                    inner.filter(|&inner| simplifier.flow.values[inner].constant().is_some());
+                Forms { full: Some(full), compact: constant.unwrap_or(full) }
+            }
+        };
+        forms.push(made);
+    }
+    for (number, &id) in outputs.iter().enumerate() {
+        let value = simplifier.full(forms[position(id)], graph, id);
+        simplifier.claim(value, number as u32);
+    }
+    simplifier.flow.prune();
+    simplifier.flow
+}
+
+impl<'g> Simplifier<'g> {
+    fn add(&mut self, value: Value<'g>) -> usize {
+        let values = &mut self.flow.values;
+        *self.known.entry((value.work, value.inputs.clone(), value.shape.clone())).or_insert_with(
+            || {
+                values.push(value);
+                values.len() - 1
+            },
+        )
+    }
+
+    /// The value of node `id` at its own shape.
+    fn full(&mut self, forms: Forms, graph: &Graph, id: Id) -> usize {
+        match forms.full {
+            Some(full) => full,
+            None if *self.flow.values[forms.compact].shape == *graph.shape(id) => forms.compact,
+            None => {
+                self.add(Value::new(Work::Map(Formula::Copy), [forms.compact], graph.shape(id), id))
+            }
+        }
+    }
+
+    /// An elementwise value, at the least shape that its inputs broadcast to.
+    fn map(&mut self, mut formula: Formula, mut inputs: SmallVec<[usize; 4]>, node: Id) -> usize {
+        let constants: SmallVec<[_; 3]> =
+            inputs.iter().map(|&input| self.flow.values[input].constant()).collect();
+        let mut constant = |value: f64| {
+            self.add(Value::new(Work::Source(Source::Constant(value.to_bits())), [], &[], node))
+        };
+        let ordinary = |value: f64| (value as f32).is_normal();
+        match (formula, &constants[..]) {
+            (Formula::Unary(Unary::Negate), &[Some(a)]) => return constant(-a),
+            (Formula::Binary(Binary::Mul | Binary::MulOrZero), &[a, b]) => match (a, b) {
+                (Some(a), Some(b)) if [a, b, a * b].into_iter().all(ordinary) => {
+                    return constant(a * b);
+                }
+                (Some(1.0), _) => return inputs[1],
+                (_, Some(1.0)) => return inputs[0],
+                _ if a.or(b).is_some_and(ordinary) => formula = Formula::Binary(Binary::Mul),
+                _ => {}
+            },
+            _ => {}
+        }
+        if matches!(formula, Formula::Binary(Binary::Add | Binary::Mul | Binary::MulOrZero)) {
+            inputs.sort_unstable();
+        }
+        let stretch = |shape: Dims, &input: &usize| {
+            broadcast(&shape, &self.flow.values[input].shape).expect("checked when recorded")
+        };
+        let shape = inputs.iter().fold(Dims::new(), stretch);
+        self.add(Value::new(Work::Map(formula), inputs, &shape, node))
+    }
+
+    /// Has a value computed straight into an output where it can be, and copied there otherwise.
+    fn claim(&mut self, number: usize, output: u32) {
+        let values = &mut self.flow.values;
+        let mut root = number;
+        while values[root].work == Work::Reshape {
+            root = values[root].inputs[0];
+        }
+        if values[root].is_free() || values[root].output.is_some() {
+            values.push(Value::new(
+                Work::Map(Formula::Copy),
+                [root],
+                &values[root].shape,
+                values[number].node,
+            ));
+            root = values.len() - 1;
+        }
+        values[root].output = Some(output);
+    }
+}

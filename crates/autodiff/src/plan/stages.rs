@@ -1,0 +1,149 @@
+//! Sorts values into stages, and cuts the batch into blocks that stay in cache from the first op
+//! of a stage to its last. All of it follows from shapes, so threads never change a result.
+
+use tapegrad_kernels::Formula;
+use tapegrad_kernels::math::Binary;
+
+use super::flow::{Flow, Role, Value};
+use super::lower::Work;
+use super::rows::split;
+
+/// The bytes of values that one block should make.
+const BLOCK_BYTES: usize = 192 << 10;
+/// The fewest rows of a product that repay reading its weights.
+const PRODUCT_ROWS: usize = 48;
+/// The least effort that repays a group of its own.
+const GROUP_EFFORT: usize = 8_000;
+const MAX_GROUPS: usize = 64;
+
+/// How one stage cuts the batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cut {
+    pub block_rows: usize,
+    pub groups: usize,
+}
+
+/// Gives each value its stage and role, and returns the cut of each stage that has one.
+pub(super) fn schedule(
+    flow: &mut Flow<'_>,
+    number_size: usize,
+    rows_innermost: bool,
+) -> Vec<Option<Cut>> {
+    let uses = flow.uses();
+    for number in 0..flow.values.len() {
+        let (role, stage) = place(flow, &flow.values[number], &uses);
+        (flow.values[number].role, flow.values[number].stage) = (role, stage);
+    }
+    let mut members =
+        vec![Vec::new(); flow.values.iter().map(|value| value.stage + 1).max().unwrap_or(0)];
+    flow.values.iter().for_each(|value| members[value.stage].push(value));
+    let cut = |(stage, members): (usize, &Vec<_>)| {
+        (stage % 2 == 1).then(|| choose_cut(flow, members, number_size, rows_innermost))?
+    };
+    let cuts: Vec<_> = members.iter().enumerate().map(cut).collect();
+    // Stages without a cut join up, which keeps the order in which the user's code made values.
+    let mut first_uncut = 0;
+    let joined: Vec<_> = (0..cuts.len())
+        .map(|stage| {
+            first_uncut = if cuts[stage].is_some() { stage + 1 } else { first_uncut };
+            first_uncut.min(stage)
+        })
+        .collect();
+    for value in flow.values.iter_mut().filter(|value| cuts[value.stage].is_none()) {
+        (value.role, value.stage) = (Role::Whole, joined[value.stage]);
+    }
+    cuts
+}
+
+/// The role of a value, and the first stage in which its inputs are ready for it.
+fn place(flow: &Flow<'_>, value: &Value<'_>, uses: &[usize]) -> (Role, usize) {
+    let inputs = || value.inputs.iter().map(|&input| &flow.values[input]);
+    let is_sum = |input: &Value<'_>| {
+        matches!(input.role, Role::Summed | Role::Total) && input.shape == value.shape
+    };
+    if let (Work::Map(Formula::Binary(Binary::Add)), &[a, b]) = (value.work, &value.inputs[..])
+        && inputs().all(is_sum)
+        && (uses[a], uses[b], flow.values[a].stage) == (1, 1, flow.values[b].stage)
+    {
+        return (Role::Total, flow.values[a].stage);
+    }
+
+    let costs_nothing = value.is_free() && inputs().all(|input| input.role == Role::Whole);
+    let Some(split) =
+        split(flow, value).filter(|split| !costs_nothing && !has_large_weights(flow, value, split))
+    else {
+        return (
+            Role::Whole,
+            inputs().map(|input| input.stage.next_multiple_of(2)).max().unwrap_or(0),
+        );
+    };
+    let ready = |(input, cut): (&Value<'_>, &Option<usize>)| match input.role {
+        Role::Whole => input.stage + 1,
+        Role::Rows if input.row_axis == *cut => input.stage,
+        _ => input.stage + 2,
+    };
+    let stage = inputs().zip(&split.inputs).map(ready).max().unwrap_or(1);
+    (if split.out.is_some() { Role::Rows } else { Role::Summed }, stage)
+}
+
+/// Whether every block would read or add to so much that threads had better share the weights.
+fn has_large_weights(flow: &Flow<'_>, value: &Value<'_>, split: &super::rows::Split) -> bool {
+    let uncut = value.inputs.iter().zip(&split.inputs).filter(|(_, cut)| cut.is_none());
+    let shared = uncut
+        .map(|(&input, _)| flow.values[input].len())
+        .chain(split.out.is_none().then(|| value.len()));
+    let shared = shared.max().unwrap_or(0);
+    match value.work {
+        Work::Contract { .. } => {
+            shared
+                > (flow.products(value) / shared.max(1))
+                    .saturating_mul(256)
+                    .clamp(48 << 10, 512 << 10)
+        }
+        Work::Scatter(_) => shared > 48 << 10,
+        _ => false,
+    }
+}
+
+/// The cut of a stage, unless it is best run whole.
+fn choose_cut(
+    flow: &Flow<'_>,
+    members: &[&Value<'_>],
+    number_size: usize,
+    rows_innermost: bool,
+) -> Option<Cut> {
+    let rows = flow.rows;
+    let working = || members.iter().filter(|value| !value.is_free());
+    if working().count() < 2 {
+        return None;
+    }
+    let size_of = |role: Role| {
+        working().filter(|value| value.role == role).map(|value| value.len()).sum::<usize>()
+    };
+    // Each total stands in for two sums.
+    let sums = size_of(Role::Summed) - size_of(Role::Total);
+    let effort: usize =
+        working().filter(|value| value.role != Role::Total).map(|value| flow.effort(value)).sum();
+
+    // Each group adds a copy of the sums to clear and merge, which must stay a small share.
+    let affordable = (effort / (50 * sums + 1)).max(if effort > 6 * sums { 2 } else { 1 });
+    let unit = if rows_innermost { 8 } else { 1 };
+    let groups = affordable.min(effort / GROUP_EFFORT).min(rows / unit).clamp(1, MAX_GROUPS);
+    let groups = 1 << groups.ilog2();
+
+    let products: usize = working().map(|value| flow.products(value)).sum();
+    let weights = working().filter(|value| flow.products(value) > 0).map(|value| {
+        let lens = value.inputs[..2].iter().map(|&input| &flow.values[input]).chain([*value]);
+        lens.filter(|it| it.row_axis.is_none()).map(|it| it.len()).sum::<usize>()
+    });
+    let least = (PRODUCT_ROWS * weights.sum::<usize>()).div_ceil((products / rows).max(1));
+    let fitting = BLOCK_BYTES / (size_of(Role::Rows) * number_size / rows).max(1);
+    let blocks = rows.div_ceil(fitting.max(least).max(unit)).next_multiple_of(groups);
+    let block_rows = rows.div_ceil(blocks);
+    let block_rows =
+        block_rows.next_multiple_of(if block_rows >= 32 && blocks > 2 { 16 } else { unit });
+    // One group would keep threads from instructions that are large enough for them.
+    let starves_threads = groups == 1 && effort > 8 * GROUP_EFFORT;
+    (block_rows < rows && !starves_threads)
+        .then(|| Cut { block_rows, groups: groups.min(rows.div_ceil(block_rows)) })
+}

@@ -1,0 +1,91 @@
+//! The numbers and functions that the leaves of a graph stand for in one run.
+
+use std::sync::Arc;
+
+use super::Var;
+use super::param::ByParam;
+use crate::graph::Id;
+use crate::tensor::Shape;
+
+/// A function outside the primitives, with its derivative rule.
+pub(crate) trait External<T>: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Fills `output` from the inputs, each row by row. A surrogate is never asked.
+    fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]);
+
+    /// The gradient of each input, or none for an input that has none. A surrogate's inputs
+    /// leave out its value.
+    fn rule<'t>(
+        &self,
+        inputs: &[Var<'t, T>],
+        output: Var<'t, T>,
+        upstream: Var<'t, T>,
+    ) -> Vec<Option<Var<'t, T>>>;
+}
+
+/// The numbers of a bound tensor: they start at `offset`.
+pub(crate) struct Bound<T> {
+    pub data: Arc<Vec<T>>,
+    pub offset: usize,
+}
+
+impl<T> Bound<T> {
+    #[inline]
+    pub fn values(&self) -> &[T] {
+        self.data.get(self.offset..).unwrap_or_default()
+    }
+}
+
+/// The latest leaf of a parameter.
+#[derive(Clone, Copy)]
+pub(crate) struct ParamLeaf {
+    pub node: Id,
+    pub slot: u32,
+    pub trainable: bool,
+}
+
+pub(crate) struct Bindings<T> {
+    pub tensors: Vec<Bound<T>>,
+    pub pool: Vec<T>,
+    /// Each with the shapes of its inputs.
+    pub externals: Vec<(Arc<dyn External<T>>, Vec<Shape>)>,
+    pub params: ByParam<ParamLeaf>,
+    /// What [`Tape::assign`](super::Tape::assign) has asked for.
+    pub assigned: ByParam<Id>,
+    /// What [`Tape::output`](super::Tape::output) has asked for.
+    pub outputs: Vec<Id>,
+}
+
+impl<T> Default for Bindings<T> {
+    fn default() -> Self {
+        Self {
+            tensors: Vec::new(),
+            pool: Vec::new(),
+            externals: Vec::new(),
+            params: ByParam::default(),
+            assigned: ByParam::default(),
+            outputs: Vec::new(),
+        }
+    }
+}
+
+impl<T> Bindings<T> {
+    /// Lets go of the tensors, so that their owners can write to them without a copy.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.tensors.clear();
+        self.pool.clear();
+        self.externals.clear();
+        self.params.clear();
+        self.assigned.clear();
+        self.outputs.clear();
+    }
+}
+
+impl<T> tapegrad_kernels::Callee<T> for Bindings<T> {
+    fn call(&self, function: u32, inputs: &[&[T]], output: &mut [T]) {
+        let (external, shapes) = &self.externals[function as usize];
+        external.compute(inputs, shapes, output);
+    }
+}

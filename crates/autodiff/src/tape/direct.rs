@@ -1,0 +1,178 @@
+//! Evaluates nodes one at a time, with no optimising pass, and remembers their values.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use tapegrad_kernels::{Callee, Float, Formula};
+
+use super::bindings::Bindings;
+use crate::graph::{Ancestry, Graph, Id};
+use crate::plan::lower::{Located, Source, Work, lower};
+use crate::tensor::shape::count;
+use crate::tensor::{Layout, Tensor};
+
+/// Where a node's value is kept. Scalars are kept bare, since a tape may hold millions.
+#[derive(Clone, Copy, PartialEq)]
+struct Slot(u32);
+
+impl Slot {
+    const EMPTY: Self = Self(u32::MAX);
+}
+
+#[derive(Default)]
+pub(crate) struct Values<T> {
+    /// Positions in `scalars` or `tensors`, according to the node's shape.
+    slots: Vec<Slot>,
+    scalars: Vec<T>,
+    tensors: Vec<Held<T>>,
+    /// The last run's results, whose memory this run takes over in the same order.
+    spare: VecDeque<Tensor<T>>,
+}
+
+struct Held<T> {
+    tensor: Tensor<T>,
+    /// Whether it was computed, rather than bound or viewed.
+    computed: bool,
+}
+
+impl<T: Float> Values<T> {
+    #[inline]
+    pub fn clear(&mut self) {
+        if !self.slots.is_empty() {
+            self.slots.clear();
+            self.scalars.clear();
+            self.spare.clear();
+            self.spare.extend(
+                self.tensors.drain(..).filter(|held| held.computed).map(|held| held.tensor),
+            );
+        }
+    }
+
+    /// Computes whatever the `roots` need that is not known yet.
+    pub fn evaluate(&mut self, graph: &Graph, bindings: &Bindings<T>, roots: &[Id]) {
+        let len = roots.iter().max().map_or(0, |&last| last as usize + 1);
+        self.slots.resize(len.max(self.slots.len()), Slot::EMPTY);
+        let unknown = |id: &Id| self.slots[*id as usize] == Slot::EMPTY;
+        let needed = Ancestry::of(roots.iter().copied().filter(unknown), |id, parents| {
+            graph.sources(id).iter().filter(|id| unknown(id)).for_each(|&id| parents.push(id));
+        });
+        for id in needed.ids {
+            let slot = if graph.is_scalar(id) {
+                let value = self
+                    .on_scalars(graph, bindings, id)
+                    .unwrap_or_else(|| self.on_tensors(graph, bindings, id).tensor.item());
+                self.scalars.push(value);
+                self.scalars.len()
+            } else {
+                let held = self.on_tensors(graph, bindings, id);
+                self.tensors.push(held);
+                self.tensors.len()
+            };
+            self.slots[id as usize] = Slot(slot as u32 - 1);
+        }
+    }
+
+    /// The value of an evaluated node.
+    pub fn get(&self, graph: &Graph, id: Id) -> Tensor<T> {
+        let slot = self.slots[id as usize].0 as usize;
+        if graph.is_scalar(id) {
+            Tensor::scalar(self.scalars[slot])
+        } else {
+            self.tensors[slot].tensor.clone()
+        }
+    }
+
+    /// The value of a scalar node that needs no instruction.
+    #[inline]
+    fn on_scalars(&self, graph: &Graph, bindings: &Bindings<T>, id: Id) -> Option<T> {
+        let sources = graph.sources(id);
+        let input = |number: usize| self.scalars[self.slots[sources[number] as usize].0 as usize];
+        Some(match Work::of(graph, id) {
+            Work::Source(Source::Pooled(start)) => bindings.pool[start as usize],
+            Work::Source(Source::Constant(bits)) => T::of(f64::from_bits(bits)),
+            Work::Alias => input(0),
+            Work::Map(Formula::Unary(function)) => T::backend().unary(function, input(0)),
+            Work::Map(Formula::Binary(function)) => {
+                T::backend().binary(function, input(0), input(1))
+            }
+            Work::Map(Formula::Chain(function)) => {
+                T::backend().chain(function, [0, 1, 2].map(input))
+            }
+            _ => return None,
+        })
+    }
+
+    #[inline(never)]
+    fn on_tensors(&mut self, graph: &Graph, bindings: &Bindings<T>, id: Id) -> Held<T> {
+        let (work, shape, sources) = (Work::of(graph, id), graph.shape(id), graph.sources(id));
+        let held = |tensor| Held { tensor, computed: false };
+        match work {
+            Work::Source(Source::Input(slot) | Source::Param(slot)) => {
+                let bound = &bindings.tensors[slot as usize];
+                return held(Tensor::new(
+                    bound.data.clone(),
+                    Layout { offset: bound.offset, ..Layout::dense(shape) },
+                ));
+            }
+            Work::Source(Source::Pooled(start)) => {
+                return held(Tensor::from_slice(
+                    &bindings.pool[start as usize..][..count(shape)],
+                    shape,
+                ));
+            }
+            Work::Source(Source::Constant(bits)) => {
+                return held(Tensor::scalar(T::of(f64::from_bits(bits))));
+            }
+            Work::Source(Source::Iota) => return held(Tensor::from_fn(shape, |i| T::of(i as f64))),
+            Work::Alias | Work::Reshape | Work::View(_) => {
+                let input = self.get(graph, sources[0]);
+                if let Some(layout) = work.as_view(&input.layout, shape) {
+                    return held(Tensor::new(input.data, layout));
+                }
+            }
+            _ => {}
+        }
+
+        let mut tensor =
+            if shape.is_empty() { Tensor::scalar(T::zero()) } else { self.room_for(shape) };
+        if let Work::Call(function) = work {
+            let inputs: SmallVec<[_; 3]> =
+                sources.iter().map(|&input| self.get(graph, input)).collect();
+            let inputs: SmallVec<[_; 3]> = inputs.iter().map(Tensor::values).collect();
+            bindings.call(
+                function,
+                &inputs.iter().map(|input| &**input).collect::<SmallVec<[_; 3]>>(),
+                tensor.values_mut(),
+            );
+            return Held { tensor, computed: true };
+        }
+        let (mut slices, mut inputs) =
+            (SmallVec::<[&[T]; 3]>::new(), SmallVec::<[Located; 3]>::new());
+        for (buffer, &input) in (1..).zip(sources) {
+            let slot = self.slots[input as usize].0 as usize;
+            let (slice, layout) = match graph.is_scalar(input) {
+                true => (&self.scalars[slot..=slot], Layout::default()),
+                false => {
+                    (&self.tensors[slot].tensor.data[..], self.tensors[slot].tensor.layout.clone())
+                }
+            };
+            slices.push(slice);
+            inputs.push(Located::new(buffer, layout));
+        }
+        let (out, output) = (Located::new(0, Layout::dense(shape)), tensor.values_mut());
+        lower(work, &out, &inputs.iter().collect::<SmallVec<[_; 3]>>(), &mut |instruction| {
+            T::backend().execute(&instruction, output, &slices);
+        });
+        Held { tensor, computed: true }
+    }
+
+    /// A tensor to overwrite. Fresh memory would have to be cleared and paged in.
+    fn room_for(&mut self, shape: &[usize]) -> Tensor<T> {
+        let spare = self
+            .spare
+            .pop_front()
+            .filter(|spare| spare.shape() == shape && Arc::strong_count(&spare.data) == 1);
+        spare.unwrap_or_else(|| Tensor::zeros(shape))
+    }
+}

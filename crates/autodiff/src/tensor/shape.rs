@@ -1,0 +1,103 @@
+//! Shapes, and NumPy's rule for combining them.
+
+use std::fmt;
+use std::ops::Deref;
+
+use tapegrad_kernels::Dims;
+
+/// The most axes that a tensor or a contraction may have.
+pub(crate) const MAX_RANK: usize = 16;
+
+/// The length of each axis. It derefs to `[usize]`.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Shape(pub(crate) Dims);
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        &self.0
+    }
+}
+
+impl AsRef<[usize]> for Shape {
+    #[inline]
+    fn as_ref(&self) -> &[usize] {
+        &self.0
+    }
+}
+
+impl From<&[usize]> for Shape {
+    #[inline]
+    fn from(lens: &[usize]) -> Self {
+        Self(Dims::from_slice(lens))
+    }
+}
+
+impl FromIterator<usize> for Shape {
+    fn from_iter<I: IntoIterator<Item = usize>>(lens: I) -> Self {
+        Self(lens.into_iter().collect())
+    }
+}
+
+impl<const N: usize> PartialEq<[usize; N]> for Shape {
+    fn eq(&self, other: &[usize; N]) -> bool {
+        **self == *other
+    }
+}
+
+impl fmt::Debug for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", &**self)
+    }
+}
+
+/// Whether two shapes are equal. Shapes are short, and `==` on slices would call `memcmp`.
+#[inline]
+pub(crate) fn same(a: &[usize], b: &[usize]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
+/// The number of elements in a shape that has been checked.
+#[inline]
+pub(crate) fn count(shape: &[usize]) -> usize {
+    shape.iter().product()
+}
+
+/// The number of elements, or why no tensor can have this shape.
+pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, String> {
+    if shape.len() > MAX_RANK {
+        return Err(format!("the shape {shape:?} has more than {MAX_RANK} axes"));
+    }
+    // Empty axes count as one, so that strides cannot overflow either.
+    let bytes = shape.iter().try_fold(size_of::<f64>(), |size, &len| size.checked_mul(len.max(1)));
+    match bytes.map(isize::try_from) {
+        Some(Ok(_)) => Ok(count(shape)),
+        _ => Err(format!("the size of the shape {shape:?} overflows")),
+    }
+}
+
+/// The shape that two shapes stretch to, aligned at their last axes.
+pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims, String> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Dims::from_slice(long);
+    for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *len == 1 {
+            *len = other;
+        } else if other != 1 && other != *len {
+            return Err(format!("the shapes {a:?} and {b:?} do not broadcast"));
+        }
+    }
+    Ok(shape)
+}
+
+/// Unwraps the result of a check, or panics at the user's line with the name of the op.
+#[track_caller]
+#[inline]
+pub(crate) fn or_refuse<R>(op: &str, checked: Result<R, String>) -> R {
+    match checked {
+        Ok(value) => value,
+        Err(reason) => panic!("{op}: {reason}"),
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the tape, plans and tensors.
+
+mod random_graphs;

@@ -1,0 +1,74 @@
+//! What a device offers to the rest of the engine.
+
+use std::sync::atomic::AtomicU64;
+
+use crate::math::{Binary, Unary};
+use crate::program::{Instruction, Program};
+use crate::update::Update;
+
+/// Runs instructions on numbers of type `T`.
+///
+/// Methods panic on an operand that reaches outside its slice.
+pub trait Backend<T>: Sync {
+    /// Checks a program and chooses its kernels.
+    fn compile(&self, program: &Program) -> Box<dyn Executable<T>>;
+    /// Runs one instruction. Buffer 0 is `output` and buffer `i + 1` is `inputs[i]`.
+    fn execute(&self, instruction: &Instruction, output: &mut [T], inputs: &[&[T]]);
+    /// One function of one number, with the same bits as an instruction gives.
+    fn unary(&self, function: Unary, x: T) -> T;
+    /// [`crate::Formula::Chain`] on single numbers.
+    fn chain(&self, function: Unary, sources: [T; 3]) -> T;
+    /// One function of two numbers, with the same bits as an instruction gives.
+    fn binary(&self, function: Binary, a: T, b: T) -> T;
+    /// Whether no value is NaN or infinite.
+    fn all_finite(&self, values: &[T]) -> bool;
+    /// Moves `weights` against `gradient`. `state` holds [`crate::Rule::moments`] values a weight.
+    fn update(&self, update: &Update, weights: &mut [T], gradient: &[T], state: &mut [T]);
+}
+
+/// A compiled [`Program`].
+pub trait Executable<T>: Send {
+    /// Runs the program once. `arena` grows to the size that it needs and may be shared among
+    /// programs. `nanoseconds`, unless empty, gains each instruction's time, in program order.
+    fn run(
+        &mut self,
+        bindings: &mut dyn Bindings<T>,
+        arena: &mut Vec<T>,
+        nanoseconds: &[AtomicU64],
+    );
+}
+
+/// The memory and callbacks that one run of a program works on.
+pub trait Bindings<T> {
+    /// Hands over every input and then every output, each in order, for the length of the run,
+    /// and returns what serves [`crate::Call`] stages.
+    fn lend<'a>(&'a mut self, to: &mut Loan<'a, '_, T>) -> &'a dyn Callee<T>;
+}
+
+/// Serves the [`crate::Call`] stages of a program.
+pub trait Callee<T> {
+    /// Fills `output` with the result of `function` on `inputs`.
+    fn call(&self, function: u32, inputs: &[&[T]], output: &mut [T]);
+}
+
+/// Collects the slices that are lent to a run.
+pub struct Loan<'a, 'list, T> {
+    pub(crate) inputs: &'list mut Vec<(*mut T, usize)>,
+    pub(crate) outputs: &'list mut Vec<(*mut T, usize)>,
+    // Invariant in `'a`, so that a shorter borrow cannot be passed off as a long one.
+    pub(crate) borrows: std::marker::PhantomData<&'a mut &'a mut [T]>,
+}
+
+impl<'a, T> Loan<'a, '_, T> {
+    /// Lends the next input.
+    #[inline]
+    pub fn input(&mut self, values: &'a [T]) {
+        self.inputs.push((values.as_ptr().cast_mut(), values.len()));
+    }
+
+    /// Lends the next output.
+    #[inline]
+    pub fn output(&mut self, values: &'a mut [T]) {
+        self.outputs.push((values.as_mut_ptr(), values.len()));
+    }
+}

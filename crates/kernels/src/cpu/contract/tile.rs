@@ -1,0 +1,264 @@
+//! The register tiles of a matrix product `C = A·B + D`.
+
+use crate::cpu::copy::Matrix;
+use crate::simd::{Element, MAX_LANES, Routine, Vector};
+
+/// A few rows of a product. The routine fixes how many.
+pub(super) struct Strip<T> {
+    pub c: Matrix<T>,
+    /// Null when there is nothing to add.
+    pub d: Matrix<T>,
+    /// With its strides along `m` and `k`.
+    pub a: Matrix<T>,
+    /// With its strides along `k` and from one panel of columns to the next.
+    pub b: Matrix<T>,
+    pub cols: usize,
+    /// The length of each run of `k`.
+    pub depth: usize,
+    /// Where each run starts in `a` and in `b`.
+    pub runs: (*const usize, *const usize, usize),
+}
+
+impl<T: Element> Strip<T> {
+    /// Whether vectors can go straight to `c`, and come straight from `d`.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        (self.c.1[1] == 1 || self.cols == 1) && self.d.1[1] <= 1
+    }
+
+    /// Writes sums to `c` from `col` on, at any strides.
+    #[inline(always)]
+    unsafe fn write_each(&self, row: usize, col: usize, sums: &[T]) {
+        let (Self { c: (c, [c_row, c_col]), d: (d, [d_row, d_col]), .. }, cols) = (*self, col..);
+        for (col, &sum) in cols.zip(sums) {
+            // SAFETY: the caller vouches for these elements of `c` and `d`.
+            unsafe {
+                let addend =
+                    if d.is_null() { T::zero() } else { *d.add(row * d_row + col * d_col) };
+                *c.add(row * c_row + col * c_col) = sum + addend;
+            }
+        }
+    }
+}
+
+impl<T> Copy for Strip<T> {}
+
+impl<T> Clone for Strip<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// Vectors run along the columns of `B`, and each number of `A` is broadcast.
+/// A panel of `B` is two vectors wide.
+pub(super) struct Broadcast<const ROWS: usize>;
+
+impl<const ROWS: usize> Broadcast<ROWS> {
+    /// Computes `WIDE` vectors of each row. If `RAGGED`, the last has only `last` lanes.
+    #[inline(always)]
+    unsafe fn tile<V: Vector, const WIDE: usize, const RAGGED: bool>(
+        strip: &Strip<V::Element>,
+        col: usize,
+        last: usize,
+    ) {
+        let Strip { a: (a, [a_row, a_step]), b: (b, [b_step, b_panel]), runs, .. } = *strip;
+        let lanes_of = |vector: usize| if RAGGED && vector == WIDE - 1 { last } else { V::LANES };
+        // SAFETY: the caller vouches for these columns of the strip.
+        unsafe {
+            let zero = V::splat(num_traits::zero());
+            let mut sums = [[zero; WIDE]; ROWS];
+            let b = b.wrapping_add(col / (2 * V::LANES) * b_panel);
+            for run in 0..runs.2 {
+                let (mut a, mut b) =
+                    (a.wrapping_add(*runs.0.add(run)), b.wrapping_add(*runs.1.add(run)));
+                for _ in 0..strip.depth {
+                    let mut right = [zero; WIDE];
+                    for (j, right) in right.iter_mut().enumerate() {
+                        let from = b.add(j / 2 * b_panel + j % 2 * V::LANES);
+                        *right = if RAGGED && j == WIDE - 1 {
+                            V::load_first(from, last)
+                        } else {
+                            V::load(from)
+                        };
+                    }
+                    for (i, sums) in sums.iter_mut().enumerate() {
+                        let left = V::splat(*a.add(i * a_row));
+                        for j in 0..WIDE {
+                            sums[j] = left.mul_add(right[j], sums[j]);
+                        }
+                    }
+                    (a, b) = (a.wrapping_add(a_step), b.wrapping_add(b_step));
+                }
+            }
+
+            if !strip.is_plain() {
+                let spilled = sums;
+                return spill(
+                    strip,
+                    col,
+                    spilled.as_ptr().cast(),
+                    [ROWS, WIDE * V::LANES],
+                    (WIDE - 1) * V::LANES + lanes_of(WIDE - 1),
+                );
+            }
+            let Strip { c: (c, [c_row, _]), d: (d, [d_row, d_col]), .. } = *strip;
+            if !d.is_null() {
+                for (i, sums) in sums.iter_mut().enumerate() {
+                    let d = d.add(i * d_row + col * d_col);
+                    for (j, sum) in sums.iter_mut().enumerate() {
+                        *sum = *sum
+                            + match (d_col, RAGGED && j == WIDE - 1) {
+                                (0, _) => V::splat(*d),
+                                (_, true) => V::load_first(d.add(j * V::LANES), last),
+                                (_, false) => V::load(d.add(j * V::LANES)),
+                            };
+                    }
+                }
+            }
+            for (i, sums) in sums.iter().enumerate() {
+                for (j, sum) in sums.iter().enumerate() {
+                    let to = c.add(i * c_row + col + j * V::LANES);
+                    if RAGGED && j == WIDE - 1 { sum.store_first(to, last) } else { sum.store(to) }
+                }
+            }
+        }
+    }
+
+    /// Covers as many columns from `col` on as whole tiles of `WIDE` vectors can.
+    #[inline(always)]
+    unsafe fn tiles<V: Vector, const WIDE: usize>(strip: &Strip<V::Element>, col: &mut usize) {
+        while *col + WIDE * V::LANES <= strip.cols {
+            // SAFETY: the tile ends inside the strip.
+            unsafe { Self::tile::<V, WIDE, false>(strip, *col, V::LANES) };
+            *col += WIDE * V::LANES;
+        }
+    }
+}
+
+/// Writes a tile that has been stored as a matrix of the given shape.
+#[inline(never)]
+unsafe fn spill<T: Element>(
+    strip: &Strip<T>,
+    col: usize,
+    sums: *const T,
+    shape: [usize; 2],
+    cols: usize,
+) {
+    debug_assert!(cols <= shape[1] && shape[1] <= 8 * MAX_LANES);
+    for row in 0..shape[0] {
+        // SAFETY: the caller vouches for the matrix and for its place in the strip.
+        unsafe {
+            strip.write_each(row, col, std::slice::from_raw_parts(sums.add(row * shape[1]), cols))
+        };
+    }
+}
+
+impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
+    type Args = Strip<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(strip: &Strip<T>) {
+        let mut col = 0;
+        // SAFETY: the tiles cover the columns of the strip and no more.
+        unsafe {
+            // Few rows need wide tiles to have enough independent sums in flight.
+            if const { ROWS == 1 } {
+                Self::tiles::<V, 8>(strip, &mut col);
+            }
+            if const { ROWS <= 2 } {
+                Self::tiles::<V, 4>(strip, &mut col);
+            }
+            Self::tiles::<V, 2>(strip, &mut col);
+            match strip.cols - col {
+                0 => {}
+                left if left <= V::LANES => Self::tile::<V, 1, true>(strip, col, left),
+                left => Self::tile::<V, 2, true>(strip, col, left - V::LANES),
+            }
+        }
+    }
+}
+
+/// Vectors run along `k` in both operands, and each sum's lanes are added at the end.
+/// A panel of `B` is one column.
+pub(super) struct Dot<const ROWS: usize>;
+
+impl<const ROWS: usize> Dot<ROWS> {
+    /// Computes `count ≤ WIDE` columns of each row.
+    #[inline(always)]
+    unsafe fn tile<V: Vector, const WIDE: usize>(
+        strip: &Strip<V::Element>,
+        col: usize,
+        count: usize,
+    ) {
+        let Strip { a: (a, [a_row, _]), b: (b, [_, b_col]), runs, depth, .. } = *strip;
+        // SAFETY: the caller vouches for these columns. Spare columns repeat the last real one.
+        unsafe {
+            let zero = V::splat(num_traits::zero());
+            let mut sums = [[zero; 4]; ROWS];
+            for run in 0..runs.2 {
+                let a = a.wrapping_add(*runs.0.add(run));
+                let mut columns = [b; WIDE];
+                for (j, column) in columns.iter_mut().enumerate() {
+                    *column = b.wrapping_add(*runs.1.add(run) + (col + j.min(count - 1)) * b_col);
+                }
+                macro_rules! accumulate {
+                    ($k:expr, $load:ident $(, $lanes:expr)?) => {
+                        let mut left = [zero; ROWS];
+                        for (i, left) in left.iter_mut().enumerate() {
+                            *left = V::$load(a.add(i * a_row + $k) $(, $lanes)?);
+                        }
+                        for (j, column) in columns.iter().enumerate() {
+                            let right = V::$load(column.add($k) $(, $lanes)?);
+                            for i in 0..ROWS {
+                                sums[i][j] = left[i].mul_add(right, sums[i][j]);
+                            }
+                        }
+                    };
+                }
+                let mut k = 0;
+                while k + V::LANES <= depth {
+                    accumulate!(k, load);
+                    k += V::LANES;
+                }
+                if k < depth {
+                    accumulate!(k, load_first, depth - k);
+                }
+            }
+
+            let Strip { c: (c, [c_row, c_col]), d: (d, [d_row, d_col]), .. } = *strip;
+            for (i, sums) in sums.iter().enumerate() {
+                let mut sums = V::lane_sums(*sums);
+                if WIDE == 4 && count == 4 && c_col == 1 && (d.is_null() || d_col == 1) {
+                    if !d.is_null() {
+                        let addends = d.add(i * d_row + col).cast::<[V::Element; 4]>().read();
+                        for j in 0..4 {
+                            sums[j] += addends[j];
+                        }
+                    }
+                    c.add(i * c_row + col).cast::<[V::Element; 4]>().write(sums);
+                } else {
+                    strip.write_each(i, col, &sums[..count.min(WIDE)]);
+                }
+            }
+        }
+    }
+}
+
+impl<T: Element, const ROWS: usize> Routine<T> for Dot<ROWS> {
+    type Args = Strip<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(strip: &Strip<T>) {
+        let mut col = 0;
+        // SAFETY: the tiles cover the columns of the strip and no more.
+        unsafe {
+            while col + 2 < strip.cols {
+                Self::tile::<V, 4>(strip, col, (strip.cols - col).min(4));
+                col += 4;
+            }
+            if col < strip.cols {
+                Self::tile::<V, 2>(strip, col, strip.cols - col);
+            }
+        }
+    }
+}

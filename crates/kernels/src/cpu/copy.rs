@@ -1,0 +1,68 @@
+//! Copies a matrix from any strides to any strides.
+
+use crate::simd::{Element, Routine, Vector};
+
+/// The start of a matrix, and its strides along rows and columns.
+pub(super) type Matrix<T> = (*mut T, [usize; 2]);
+
+pub(super) struct Transfer<T> {
+    pub to: Matrix<T>,
+    pub from: Matrix<T>,
+    pub shape: [usize; 2],
+}
+
+pub(super) struct CopyMatrix;
+
+impl<T: Element> Routine<T> for CopyMatrix {
+    type Args = Transfer<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(transfer: &Transfer<T>) {
+        let Transfer { to: (to, to_strides), from: (from, from_strides), shape: [rows, cols] } =
+            *transfer;
+        let ([to_row, to_col], [from_row, from_col]) = (to_strides, from_strides);
+        // SAFETY: every access is to an element of one of the two matrices.
+        unsafe {
+            if to_col == 1 && from_col == 1 {
+                for row in 0..rows {
+                    let (to, from) = (to.add(row * to_row), from.add(row * from_row));
+                    let mut col = 0;
+                    while col + 2 * V::LANES <= cols {
+                        V::load(from.add(col)).store(to.add(col));
+                        V::load(from.add(col + V::LANES)).store(to.add(col + V::LANES));
+                        col += 2 * V::LANES;
+                    }
+                    while col < cols {
+                        let count = V::LANES.min(cols - col);
+                        V::load_first(from.add(col), count).store_first(to.add(col), count);
+                        col += count;
+                    }
+                }
+            } else if to_col == 1 && from_row == 1 && rows >= V::LANES && cols >= V::LANES {
+                // Squares at the edges overlap their neighbours and write the same values again.
+                for band in (0..cols).step_by(2 * V::LANES) {
+                    for row in (0..rows).step_by(V::LANES) {
+                        let row = row.min(rows - V::LANES);
+                        for col in (band..cols.min(band + 2 * V::LANES)).step_by(V::LANES) {
+                            let col = col.min(cols - V::LANES);
+                            let square = from.add(row + col * from_col);
+                            V::transpose(to.add(row * to_row + col), to_row, square, from_col);
+                        }
+                    }
+                }
+            } else {
+                let mut loops = [(rows, to_row, from_row), (cols, to_col, from_col)];
+                if cols < rows && cols < 8 {
+                    loops.reverse();
+                }
+                let [(outer, to_outer, from_outer), (inner, to_inner, from_inner)] = loops;
+                for i in 0..outer {
+                    let (to, from) = (to.add(i * to_outer), from.add(i * from_outer));
+                    for j in 0..inner {
+                        *to.add(j * to_inner) = *from.add(j * from_inner);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Elementwise instructions.
+
+use std::marker::PhantomData;
+
+use super::Kernel;
+use super::check::sources_of;
+use super::copy::{CopyMatrix, Transfer};
+use super::nest::{self, Axis, Nest, Pointers};
+use super::scratch::with_scratch;
+use crate::math::{Binary, BinaryVisitor, Pointwise, Unary, pointwise};
+use crate::program::Formula;
+use crate::simd::{Element, Entry, MAX_LANES, Routine, Vector};
+
+/// The two innermost loops. Along `cols`, the destination is contiguous and each source is
+/// contiguous or constant.
+struct Sheet<T> {
+    at: Pointers<T>,
+    rows: Axis,
+    cols: Axis,
+}
+
+/// A formula, known at compile time.
+trait Expression {
+    const SOURCES: usize;
+    fn evaluate<V: Vector>(sources: [V; 3]) -> V;
+}
+
+macro_rules! expressions {
+    ($([$($generics:tt)*] $Name:ty: $count:literal, |$sources:pat_param| $value:expr;)*) => {$(
+        impl<$($generics)*> Expression for $Name {
+            const SOURCES: usize = $count;
+
+            #[inline(always)]
+            fn evaluate<V: Vector>($sources: [V; 3]) -> V {
+                $value
+            }
+        }
+    )*};
+}
+
+struct Zero;
+struct Same;
+struct MulAdd;
+struct Value<F>(PhantomData<F>);
+struct Chain<F>(PhantomData<F>);
+struct Pair<const FUNCTION: usize>;
+
+expressions! {
+    [] Zero: 0, |[any, ..]| any.constant(0.0);
+    [] Same: 1, |[x, ..]| x;
+    [] MulAdd: 3, |[a, b, c]| a.mul_add(b, c);
+    [F: Pointwise] Value<F>: 1, |[x, ..]| F::value(x);
+    [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| upstream.mul_or_zero(F::slope(x, y));
+    [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
+}
+
+/// Applies an expression to a sheet.
+struct Fill<E>(PhantomData<E>);
+
+impl<T: Element, E: Expression> Routine<T> for Fill<E> {
+    type Args = Sheet<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(sheet: &Sheet<T>) {
+        let Sheet { mut at, rows, cols } = *sheet;
+        let (full, rest) = (cols.len / V::LANES, cols.len % V::LANES);
+        // SAFETY: each row reads and writes `cols.len` numbers of a contiguous operand and one of
+        // a constant one.
+        unsafe {
+            let mut sources = [V::splat(T::zero()); 3];
+            for _ in 0..rows.len {
+                // A constant source is read from a vector of copies, so one loop serves all cases.
+                let mut copies = sources;
+                let mut from = [at.0[1], at.0[2], at.0[3]];
+                for i in 0..E::SOURCES {
+                    if cols.strides[i + 1] == 0 {
+                        copies[i] = V::splat(*from[i]);
+                        from[i] = (&raw mut copies[i]).cast();
+                    }
+                }
+                let mut to = at.0[0];
+                for _ in 0..full {
+                    for i in 0..E::SOURCES {
+                        sources[i] = V::load(from[i]);
+                        from[i] = from[i].add(cols.strides[i + 1] * V::LANES);
+                    }
+                    E::evaluate(sources).store(to);
+                    to = to.add(V::LANES);
+                }
+                if rest > 0 {
+                    for i in 0..E::SOURCES {
+                        // Ones in the spare lanes keep every function off its slow path.
+                        let loaded = V::load_first(from[i], rest);
+                        sources[i] =
+                            V::select(loaded.first_lanes(rest), loaded, loaded.constant(1.0));
+                    }
+                    E::evaluate(sources).store_first(to, rest);
+                }
+                at = at.step(&rows, 1);
+            }
+        }
+    }
+}
+
+fn entry_of<T: Element, E: Expression>() -> Entry<Sheet<T>> {
+    <Fill<E> as Routine<T>>::entry()
+}
+
+struct BinaryEntry<T>(PhantomData<T>);
+
+impl<T: Element> BinaryVisitor for BinaryEntry<T> {
+    type Output = Entry<Sheet<T>>;
+
+    fn visit<const FUNCTION: usize>() -> Self::Output {
+        entry_of::<T, Pair<FUNCTION>>()
+    }
+}
+
+macro_rules! define_entry {
+    ($($group:ident { $($Function:ident $method:ident $doc:literal,)* })*) => {
+        fn entry<T: Element>(formula: Formula) -> Entry<Sheet<T>> {
+            match formula {
+                Formula::Zero => entry_of::<T, Zero>(),
+                Formula::Copy => entry_of::<T, Same>(),
+                Formula::MulAdd => entry_of::<T, MulAdd>(),
+                Formula::Binary(function) => function.visit::<BinaryEntry<T>>(),
+                $($(
+                    Formula::Unary(Unary::$Function) => entry_of::<T, Value<pointwise::$Function>>(),
+                    Formula::Chain(Unary::$Function) => entry_of::<T, Chain<pointwise::$Function>>(),
+                )*)*
+            }
+        }
+    };
+}
+
+crate::with_unary_functions!(define_entry);
+
+/// Evaluates a formula on single numbers.
+pub(super) fn on_numbers<T: Element>(formula: Formula, mut sources: [T; 3]) -> T {
+    let mut result = T::zero();
+    let [a, b, c] = sources.each_mut().map(std::ptr::from_mut);
+    let at = Pointers([&raw mut result, a, b, c, c]);
+    // SAFETY: a sheet of one point touches one number of each operand.
+    unsafe { entry(formula)(&Sheet { at, rows: Axis::UNIT, cols: Axis::UNIT }) };
+    result
+}
+
+/// A formula that can be applied to two loops with any strides.
+pub(super) struct Applier<T> {
+    formula: Formula,
+    entry: Entry<Sheet<T>>,
+    copy: Entry<Transfer<T>>,
+}
+
+/// Numbers in the pieces through which operands with awkward strides are staged.
+const STAGE: usize = 128 * MAX_LANES;
+
+impl<T: Element> Applier<T> {
+    pub fn new(formula: Formula) -> Self {
+        Self { formula, entry: entry(formula), copy: <CopyMatrix as Routine<T>>::entry() }
+    }
+
+    /// # Safety
+    /// As for [`Kernel::run`], over these two loops.
+    #[inline]
+    pub unsafe fn apply(&self, at: Pointers<T>, rows: Axis, cols: Axis) {
+        let [to, a, b, c, _] = cols.strides;
+        // SAFETY: passed on from the caller. The first call's strides are those of a `Sheet`.
+        unsafe {
+            if (to == 1 || cols.len == 1) && (a | b | c) <= 1 {
+                (self.entry)(&Sheet { at, rows, cols });
+            } else {
+                self.apply_in_stages(at, rows, cols);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn apply_in_stages(&self, at: Pointers<T>, rows: Axis, cols: Axis) {
+        let matrix = |at: Pointers<T>, i: usize| (at.0[i], [rows.strides[i], cols.strides[i]]);
+        if self.formula == Formula::Copy {
+            let shape = [rows.len, cols.len];
+            // SAFETY: the same elements as the caller vouches for.
+            return unsafe {
+                (self.copy)(&Transfer { to: matrix(at, 0), from: matrix(at, 1), shape })
+            };
+        }
+        // Rows of the destination that overlap must each see the row before.
+        let height =
+            if rows.strides[0] > (cols.len - 1) * cols.strides[0] { rows.len.min(32) } else { 1 };
+        let width = STAGE / height.next_power_of_two();
+        with_scratch(4 * STAGE, |stage: *mut T| {
+            for row in (0..rows.len).step_by(height) {
+                for col in (0..cols.len).step_by(width) {
+                    let shape = [height.min(rows.len - row), width.min(cols.len - col)];
+                    let corner = at.step(&rows, row).step(&cols, col);
+                    let mut sheet = Sheet {
+                        at: corner,
+                        rows: rows.with_len(shape[0]),
+                        cols: cols.with_len(shape[1]),
+                    };
+                    // SAFETY: each staged piece has at most `STAGE` numbers and its own slot.
+                    unsafe {
+                        for i in (0..=sources_of(self.formula)).filter(|&i| cols.strides[i] > 1) {
+                            (sheet.at.0[i], sheet.rows.strides[i], sheet.cols.strides[i]) =
+                                (stage.add(i * STAGE), width, 1);
+                            if i > 0 {
+                                let to = (sheet.at.0[i], [width, 1]);
+                                (self.copy)(&Transfer { to, from: matrix(corner, i), shape });
+                            }
+                        }
+                        (self.entry)(&sheet);
+                        if cols.strides[0] > 1 {
+                            (self.copy)(&Transfer {
+                                to: matrix(corner, 0),
+                                from: (stage, [width, 1]),
+                                shape,
+                            });
+                        }
+                    }
+                }
+            }
+        });
+    }
+}
+
+pub(super) struct Map<T> {
+    applier: Applier<T>,
+    /// At least two loops.
+    axes: Nest,
+    /// The loop that threads share, and the work if they may.
+    shared: usize,
+    cycles: usize,
+}
+
+impl<T: Element> Map<T> {
+    pub fn new(formula: Formula, axes: Nest) -> Self {
+        let mut axes = nest::streamline(axes, 0);
+        let cols = axes.pop().unwrap_or(Axis::UNIT);
+        // A source that runs across the columns is read fastest with its own direction as rows.
+        let across = (1..=sources_of(formula)).find(|&i| cols.strides[i] > 1);
+        let rows = nest::take_least(&mut axes, |axis| match across {
+            Some(i) => axis.strides[i].wrapping_sub(1),
+            None => usize::from(axis.len < 8),
+        });
+        axes.extend([rows, cols]);
+        let shared = (0..axes.len()).max_by_key(|&i| axes[i].strides[0]).unwrap_or(0);
+        let cycles = nest::points(&axes) * size_of::<T>() * cycles_per_line(formula) / 64;
+        let cycles = if nest::separates_writes(&axes, shared) { cycles } else { 0 };
+        Self { applier: Applier::new(formula), axes, shared, cycles }
+    }
+}
+
+/// A rough cost for 64 bytes of results, which only decides whether to fork.
+fn cycles_per_line(formula: Formula) -> usize {
+    use Unary::{Abs, Negate, Relu, Square};
+    match formula {
+        Formula::Unary(Abs | Negate | Relu | Square) | Formula::Chain(Abs | Relu | Square) => 6,
+        Formula::Unary(_) | Formula::Chain(_) => 16,
+        Formula::Binary(Binary::Pow | Binary::Atan2 | Binary::LogisticLoss) => 50,
+        _ => 6,
+    }
+}
+
+impl<T: Element> Kernel<T> for Map<T> {
+    unsafe fn run(&self, at: Pointers<T>) {
+        nest::in_parallel(&self.axes, self.shared, self.cycles, at, |axes, at| {
+            let [outer @ .., rows, cols] = axes else { unreachable!("`new` leaves two loops") };
+            // SAFETY: the caller vouches for the nest, and threads write apart along `shared`.
+            nest::for_each(outer, at, |at| unsafe { self.applier.apply(at, *rows, *cols) });
+        });
+    }
+}

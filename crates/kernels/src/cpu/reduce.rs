@@ -1,0 +1,324 @@
+//! Sums and other folds. Long ones go in rounds of short pieces, which keeps them accurate, lets
+//! threads share them, and fixes their order from the shape alone.
+
+use std::cmp::Reverse;
+use std::marker::PhantomData;
+
+use smallvec::SmallVec;
+
+use super::Kernel;
+use super::nest::{self, Axis, Nest, Pointers};
+use super::scratch::with_scratch;
+use crate::program::Fold;
+use crate::simd::{Element, Entry, MAX_LANES, Routine, Vector};
+
+/// The most terms that go into one lane of a running total.
+const TERMS: usize = 256;
+
+/// A fold, known at compile time.
+trait Folding {
+    const START: f64;
+    /// Whether a term is the product of two sources.
+    const PAIRED: bool = false;
+    /// Whether totals merge by addition.
+    const ADDS: bool = false;
+    fn merge<V: Vector>(a: V, b: V) -> V;
+}
+
+struct Sum<const PAIRED: bool>;
+struct Product;
+struct Extreme<const MAX: bool>;
+
+impl<const PAIRED: bool> Folding for Sum<PAIRED> {
+    const START: f64 = 0.0;
+    const PAIRED: bool = PAIRED;
+    const ADDS: bool = true;
+
+    #[inline(always)]
+    fn merge<V: Vector>(a: V, b: V) -> V {
+        a + b
+    }
+}
+
+impl Folding for Product {
+    const START: f64 = 1.0;
+
+    #[inline(always)]
+    fn merge<V: Vector>(a: V, b: V) -> V {
+        a * b
+    }
+}
+
+impl<const MAX: bool> Folding for Extreme<MAX> {
+    const START: f64 = if MAX { f64::NEG_INFINITY } else { f64::INFINITY };
+
+    #[inline(always)]
+    fn merge<V: Vector>(a: V, b: V) -> V {
+        if MAX { b.maximum(a) } else { b.minimum(a) }
+    }
+}
+
+/// The inner loops of a fold. Vectors run along `lanes`, where the sources are contiguous.
+struct Patch<T> {
+    at: Pointers<T>,
+    /// A kept loop.
+    rows: Axis,
+    /// Kept if the fold is vertical and summed if it is horizontal.
+    lanes: Axis,
+    terms: *const Terms,
+}
+
+/// The summed loops other than `lanes`: one by strides and the rest by offsets.
+struct Terms {
+    depth: Axis,
+    runs: SmallVec<[[usize; 2]; 2]>,
+}
+
+/// Takes `N` vectors of terms into `totals`, or only `count` lanes of one if `N` is one.
+#[inline(always)]
+unsafe fn take<F: Folding, V: Vector, const N: usize>(
+    totals: &mut [V; N],
+    [a, b]: [*const V::Element; 2],
+    count: usize,
+) {
+    for (i, total) in totals.iter_mut().enumerate() {
+        // SAFETY: the caller vouches for those lanes in each source that the fold has.
+        unsafe {
+            let (a, b) = (a.add(i * V::LANES), if F::PAIRED { b } else { a }.add(i * V::LANES));
+            let (a, b) = if N > 1 {
+                (V::load(a), V::load(b))
+            } else {
+                (V::load_first(a, count), V::load_first(b, count))
+            };
+            *total = if F::PAIRED {
+                a.mul_add(b, *total)
+            } else if N > 1 || F::ADDS {
+                F::merge(*total, a)
+            } else {
+                V::select(a.first_lanes(count), F::merge(*total, a), *total)
+            };
+        }
+    }
+}
+
+/// Runs a statement with `$from` at each term of the summed loops other than `lanes`.
+macro_rules! for_terms {
+    ($from:ident in $terms:expr, $at:expr => $body:block) => {
+        for run in &$terms.runs {
+            let mut $from = [$at.0[1].wrapping_add(run[0]).cast_const(), $at.0[2].wrapping_add(run[1]).cast_const()];
+            for _ in 0..$terms.depth.len {
+                $body
+                $from = advance($from, [$terms.depth.strides[1], $terms.depth.strides[2]]);
+            }
+        }
+    };
+}
+
+#[inline(always)]
+fn advance<T>([a, b]: [*const T; 2], by: [usize; 2]) -> [*const T; 2] {
+    [a.wrapping_add(by[0]), b.wrapping_add(by[1])]
+}
+
+/// Each lane is a result of its own.
+struct Vertical<F>(PhantomData<F>);
+
+impl<T: Element, F: Folding> Routine<T> for Vertical<F> {
+    type Args = Patch<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(patch: &Patch<T>) {
+        // SAFETY: the loops visit only the points of the patch, and results are contiguous.
+        unsafe {
+            let (terms, start) = (&*patch.terms, V::splat(T::of(F::START)));
+            for row in 0..patch.rows.len {
+                let (mut at, mut left) = (patch.at.step(&patch.rows, row), patch.lanes.len);
+                while left >= 4 * V::LANES {
+                    let mut totals = [start; 4];
+                    for_terms!(from in terms, at => { take::<F, V, 4>(&mut totals, from, 0) });
+                    for (i, total) in totals.iter().enumerate() {
+                        total.store(at.0[0].add(i * V::LANES));
+                    }
+                    (at, left) = (at.step(&patch.lanes, 4 * V::LANES), left - 4 * V::LANES);
+                }
+                while left > 0 {
+                    let (mut total, count) = ([start], left.min(V::LANES));
+                    for_terms!(from in terms, at => { take::<F, V, 1>(&mut total, from, count) });
+                    total[0].store_first(at.0[0], count);
+                    (at, left) = (at.step(&patch.lanes, count), left - count);
+                }
+            }
+        }
+    }
+}
+
+/// The lanes of a vector fold into one result.
+struct Horizontal<F>(PhantomData<F>);
+
+impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
+    type Args = Patch<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(patch: &Patch<T>) {
+        // SAFETY: the loops visit only the points of the patch, and `lanes` has room for the
+        // shifted reads that fold it in halves.
+        unsafe {
+            let (terms, start) = (&*patch.terms, V::splat(T::of(F::START)));
+            let mut at = patch.at;
+            for _ in 0..patch.rows.len {
+                let (mut totals, mut ends) = ([start; 4], [start]);
+                for_terms!(from in terms, at => {
+                    let (mut from, mut left) = (from, patch.lanes.len);
+                    while left >= 4 * V::LANES {
+                        take::<F, V, 4>(&mut totals, from, 0);
+                        (from, left) = (advance(from, [4 * V::LANES; 2]), left - 4 * V::LANES);
+                    }
+                    while left > 0 {
+                        let count = left.min(V::LANES);
+                        take::<F, V, 1>(&mut ends, from, count);
+                        (from, left) = (advance(from, [count; 2]), left - count);
+                    }
+                });
+                let [a, b, c, d] = totals;
+                let mut total = F::merge(F::merge(F::merge(a, b), F::merge(c, d)), ends[0]);
+                if F::ADDS {
+                    *at.0[0] = total.lane_sum();
+                } else {
+                    let mut lanes = [T::zero(); 2 * MAX_LANES];
+                    for halving in 1..=V::LANES.ilog2() {
+                        total.store(lanes.as_mut_ptr());
+                        total = F::merge(total, V::load(lanes.as_ptr().add(V::LANES >> halving)));
+                    }
+                    total.store_first(at.0[0], 1);
+                }
+                at = at.step(&patch.rows, 1);
+            }
+        }
+    }
+}
+
+/// A fold in one round.
+struct Pass<T> {
+    entry: Entry<Patch<T>>,
+    /// The kept loops, then `rows`, then `lanes`.
+    axes: Nest,
+    terms: Terms,
+    shared: usize,
+    cycles: usize,
+}
+
+fn is_contiguous(fold: Fold, axis: &Axis) -> bool {
+    axis.strides[1] == 1 && (fold != Fold::Dot || axis.strides[2] == 1)
+}
+
+impl<T: Element> Pass<T> {
+    fn new(fold: Fold, mut kept: Nest, mut summed: Nest) -> Self {
+        let cycles = nest::points(&kept) * nest::points(&summed) * size_of::<T>() / 16;
+        let down = kept.iter().position(|axis| axis.strides[0] == 1 && is_contiguous(fold, axis));
+        let along = summed.iter().position(|axis| is_contiguous(fold, axis));
+        let lanes = match (down, along) {
+            (Some(number), _) => kept.remove(number),
+            (_, Some(number)) => summed.remove(number),
+            _ => Axis::UNIT,
+        };
+        let rows = nest::take_least(&mut kept, |axis| (axis.len < 4, axis.strides[1]));
+        let depth = nest::take_least(&mut summed, |axis| Reverse(axis.len));
+        let runs = nest::offsets(&summed, 1).into_iter().zip(nest::offsets(&summed, 2));
+        let terms = Terms { depth, runs: runs.map(|(a, b)| [a, b]).collect() };
+        kept.extend([rows, lanes]);
+        let shared = (0..kept.len()).max_by_key(|&i| kept[i].strides[0]).unwrap_or(0);
+        let cycles = if kept[shared].strides[0] > 0 { cycles } else { 0 };
+
+        fn entry<T: Element, F: Folding>(vertical: bool) -> Entry<Patch<T>> {
+            if vertical {
+                <Vertical<F> as Routine<T>>::entry()
+            } else {
+                <Horizontal<F> as Routine<T>>::entry()
+            }
+        }
+        let entry = match fold {
+            Fold::Sum => entry::<T, Sum<false>>,
+            Fold::Dot => entry::<T, Sum<true>>,
+            Fold::Product => entry::<T, Product>,
+            Fold::Max => entry::<T, Extreme<true>>,
+            Fold::Min => entry::<T, Extreme<false>>,
+        }(down.is_some());
+        Self { entry, axes: kept, terms, shared, cycles }
+    }
+}
+
+impl<T: Element> Kernel<T> for Pass<T> {
+    unsafe fn run(&self, at: Pointers<T>) {
+        nest::in_parallel(&self.axes, self.shared, self.cycles, at, |axes, at| {
+            let &[ref outer @ .., rows, lanes] = axes else {
+                unreachable!("`new` leaves two loops")
+            };
+            let terms = &raw const self.terms;
+            // SAFETY: the caller vouches for the nest. Threads share a kept loop, and a checked
+            // fold writes each result to a place of its own.
+            nest::for_each(outer, at, |at| unsafe {
+                (self.entry)(&Patch { at, rows, lanes, terms })
+            });
+        });
+    }
+}
+
+/// A long fold: pieces into scratch memory, then a fold of those.
+struct Rounds<T> {
+    pieces: Pass<T>,
+    last_piece: Pass<T>,
+    /// Steps from the first piece to the last.
+    to_last: Axis,
+    rest: Box<dyn Kernel<T>>,
+    scratch: usize,
+}
+
+impl<T: Element> Kernel<T> for Rounds<T> {
+    unsafe fn run(&self, at: Pointers<T>) {
+        with_scratch(self.scratch, |partial| {
+            let (mut into, mut from) = (at, at);
+            (into.0[0], from.0[1]) = (partial, partial);
+            // SAFETY: the pieces cover the caller's nest and fill the scratch that `rest` reads.
+            unsafe {
+                self.pieces.run(into);
+                self.last_piece.run(into.step(&self.to_last, 1));
+                self.rest.run(from);
+            }
+        });
+    }
+}
+
+pub(super) fn prepare<T: Element>(fold: Fold, axes: Nest) -> Box<dyn Kernel<T>> {
+    let (summed, kept): (Nest, Nest) = axes.into_iter().partition(|axis| axis.strides[0] == 0);
+    let (mut summed, mut kept) = (nest::streamline(summed, 1), nest::streamline(kept, 1));
+    let horizontal = summed.iter().any(|axis| is_contiguous(fold, axis) && axis.len >= 32);
+    let (terms, limit) = (nest::points(&summed), if horizontal { 32 * TERMS } else { TERMS });
+    if terms <= limit {
+        return Box::new(Pass::new(fold, kept, summed));
+    }
+
+    // Cut the outermost loop if that makes pieces short enough, since it keeps them contiguous.
+    let long = nest::take_least(&mut summed, |axis| {
+        (terms / axis.len).max(limit).saturating_mul(2) - usize::from(axis.strides[1] > 1)
+    });
+    let piece = (limit / nest::points(&summed)).clamp(1, long.len - 1);
+    let piece = if long.len == 2 { 1 } else { piece.max(2) };
+    let (full, results) = ((long.len - 1) / piece, nest::points(&kept));
+    let (mut second, mut dense) = (Nest::new(), 1);
+    for axis in kept.iter_mut().rev() {
+        second.push(Axis { len: axis.len, strides: [axis.strides[0], dense, 0, 0, 0] });
+        (axis.strides[0], dense) = (dense, dense * axis.len);
+    }
+    second.push(Axis { len: full + 1, strides: [0, results, 0, 0, 0] });
+    let mut pieces = Axis { len: full, strides: long.strides.map(|stride| stride * piece) };
+    pieces.strides[0] = results;
+    let with =
+        |axes: &Nest, axis: Axis| std::iter::once(axis).chain(axes.iter().copied()).collect();
+    let second_fold = if fold == Fold::Dot { Fold::Sum } else { fold };
+    Box::new(Rounds {
+        pieces: Pass::new(fold, with(&kept, pieces), with(&summed, long.with_len(piece))),
+        last_piece: Pass::new(fold, kept, with(&summed, long.with_len(long.len - full * piece))),
+        to_last: Axis { len: 1, strides: pieces.strides.map(|stride| stride * full) },
+        rest: prepare(second_fold, second),
+        scratch: (full + 1) * results,
+    })
+}

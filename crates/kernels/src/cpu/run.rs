@@ -1,0 +1,259 @@
+//! Runs a whole program.
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::nest::{OPERANDS, Pointers};
+use super::scratch::with_scratch;
+use super::{Kernel, check, prepare};
+use crate::backend::{Bindings, Callee, Executable, Loan};
+use crate::program::{Buffer, Instruction, Place, Program, Span, Stage};
+use crate::simd::Element;
+use crate::threads;
+
+/// The numbers of the memories. Inputs and then outputs follow these.
+const ARENA: usize = 0;
+const PARTIAL: usize = 1;
+const LOCAL: usize = 2;
+const BOUND: usize = 3;
+
+/// Where an operand starts.
+#[derive(Clone, Copy, Default)]
+struct Address {
+    memory: usize,
+    offset: usize,
+    advance: usize,
+}
+
+struct Step<T> {
+    kernel: Box<dyn Kernel<T>>,
+    addresses: [Address; OPERANDS],
+    /// Its place among the program's instructions.
+    number: usize,
+}
+
+enum Part<T> {
+    Whole(Step<T>),
+    Blocks {
+        rows: usize,
+        block_rows: usize,
+        groups: usize,
+        lists: [Vec<Step<T>>; 3],
+    },
+    /// The last span is the output.
+    Call {
+        function: u32,
+        spans: Vec<(Address, usize)>,
+        number: usize,
+    },
+}
+
+/// The start and length of each memory during a run.
+struct Memories<T>(Vec<(*mut T, usize)>);
+
+// SAFETY: the addresses are followed only during the run that set them, under `check`'s rules.
+unsafe impl<T> Send for Memories<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Memories<T> {}
+
+pub(super) struct Compiled<T> {
+    parts: Vec<Part<T>>,
+    /// The least length of each memory.
+    lens: Vec<usize>,
+    inputs: usize,
+    memories: Memories<T>,
+    lent_outputs: Memories<T>,
+}
+
+/// Which block a step is working on.
+#[derive(Clone, Copy)]
+struct Position<T> {
+    row: usize,
+    group: usize,
+    local: *mut T,
+}
+
+impl<T: Element> Compiled<T> {
+    pub fn new(program: &Program) -> Self {
+        check::program(program);
+        let input_count = |buffer: &Buffer| {
+            if let Place::Input(number) = buffer.place { number as usize + 1 } else { 0 }
+        };
+        let inputs = program.buffers.iter().map(input_count).max().unwrap_or(0);
+        let memory_of = |place| match place {
+            Place::Arena => ARENA,
+            Place::Partial => PARTIAL,
+            Place::Local => LOCAL,
+            Place::Input(number) => BOUND + number as usize,
+            Place::Output(number) => BOUND + inputs + number as usize,
+        };
+        let mut lens = vec![0; BOUND + inputs];
+        for buffer in &program.buffers {
+            let memory = memory_of(buffer.place);
+            lens.resize(lens.len().max(memory + 1), 0);
+            lens[memory] = lens[memory].max(buffer.start + buffer.len);
+        }
+        let address = |buffer: u32, offset: usize, advance: usize| {
+            let buffer = &program.buffers[buffer as usize];
+            Address {
+                memory: memory_of(buffer.place),
+                offset: buffer.start.wrapping_add(offset),
+                advance,
+            }
+        };
+        let count = std::cell::Cell::new(0);
+        let next_number = || count.replace(count.get() + 1);
+        let step = |instruction: &Instruction| {
+            let mut addresses = [Address::default(); OPERANDS];
+            for (slot, operand) in addresses.iter_mut().zip(&instruction.operands) {
+                *slot = address(operand.buffer, operand.offset, operand.advance);
+            }
+            Step { kernel: prepare(instruction), addresses, number: next_number() }
+        };
+        let part = |stage: &Stage| match stage {
+            Stage::Whole(instruction) => Part::Whole(step(instruction)),
+            Stage::Blocks(it) => {
+                let lists =
+                    [&it.setup, &it.body, &it.tail].map(|list| list.iter().map(step).collect());
+                Part::Blocks { rows: it.rows, block_rows: it.block_rows, groups: it.groups, lists }
+            }
+            Stage::Call(call) => {
+                let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);
+                let spans = call.inputs.iter().chain([&call.output]).map(span).collect();
+                Part::Call { function: call.function, spans, number: next_number() }
+            }
+        };
+        let parts = program.stages.iter().map(part).collect();
+        Self {
+            parts,
+            lens,
+            inputs,
+            memories: Memories(Vec::new()),
+            lent_outputs: Memories(Vec::new()),
+        }
+    }
+}
+
+/// One run of a program whose memories are all long enough.
+struct Run<'a, T> {
+    memories: &'a Memories<T>,
+    nanoseconds: &'a [AtomicU64],
+}
+
+impl<T: Element> Run<'_, T> {
+    #[inline(always)]
+    fn timed(&self, number: usize, work: impl FnOnce()) {
+        let clock = self.nanoseconds.get(number).map(|total| (total, Instant::now()));
+        work();
+        if let Some((total, start)) = clock {
+            total.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn start_of(&self, address: &Address) -> *mut T {
+        self.memories.0[address.memory].0.wrapping_add(address.offset)
+    }
+
+    /// # Safety
+    /// The step is of this run's program, at a position that its stage allows.
+    #[inline(always)]
+    unsafe fn step(&self, step: &Step<T>, block: Option<Position<T>>) {
+        let at = Pointers(step.addresses.each_ref().map(|address| match (block, address.memory) {
+            (None, _) => self.start_of(address),
+            (Some(block), LOCAL) => {
+                block.local.wrapping_add(address.offset + block.row * address.advance)
+            }
+            (Some(block), PARTIAL) => {
+                self.start_of(address).wrapping_add(block.group * address.advance)
+            }
+            (Some(block), _) => self.start_of(address).wrapping_add(block.row * address.advance),
+        }));
+        // SAFETY: the program was checked, and its memories are long enough.
+        self.timed(step.number, || unsafe { step.kernel.run(at) });
+    }
+
+    /// # Safety
+    /// The part is of this run's program, and `local_len` is what that needs for a block.
+    unsafe fn part(&self, part: &Part<T>, local_len: usize, callee: &dyn Callee<T>) {
+        match *part {
+            // SAFETY: passed on from the caller.
+            Part::Whole(ref step) => unsafe { self.step(step, None) },
+            Part::Blocks { rows, block_rows, groups, lists: [ref setup, ref body, ref tail] } => {
+                threads::for_each(groups, &|group| {
+                    with_scratch(local_len, |local| {
+                        let run = |steps: &[Step<T>], row: usize| {
+                            for step in steps {
+                                // SAFETY: each block goes to one group, and checked blocks and
+                                // groups keep to their own stripes.
+                                unsafe { self.step(step, Some(Position { row, group, local })) };
+                            }
+                        };
+                        run(setup, 0);
+                        for block in threads::share(rows.div_ceil(block_rows), groups, group) {
+                            let row = block * block_rows;
+                            run(if rows - row >= block_rows { body } else { tail }, row);
+                        }
+                    });
+                });
+            }
+            Part::Call { function, ref spans, number } => {
+                let start = |&(ref address, len): &(Address, usize)| match len {
+                    0 => std::ptr::dangling_mut(),
+                    _ => self.start_of(address),
+                };
+                let (output, inputs) = spans.split_last().expect("a call has an output");
+                // SAFETY: checked spans lie in their memories, and the output overlaps no input.
+                unsafe {
+                    let inputs =
+                        inputs.iter().map(|span| std::slice::from_raw_parts(start(span), span.1));
+                    let inputs: SmallVec<[&[T]; 4]> = inputs.collect();
+                    let output = std::slice::from_raw_parts_mut(start(output), output.1);
+                    self.timed(number, || callee.call(function, &inputs, output));
+                }
+            }
+        }
+    }
+}
+
+impl<T: Element> Executable<T> for Compiled<T> {
+    fn run(
+        &mut self,
+        bindings: &mut dyn Bindings<T>,
+        arena: &mut Vec<T>,
+        nanoseconds: &[AtomicU64],
+    ) {
+        const ALIGNMENT: usize = 64;
+        let arena_len = self.lens[ARENA].max(self.lens[PARTIAL]);
+        let padded = arena_len.checked_add(ALIGNMENT).expect("the arena is too large");
+        if arena.len() < padded {
+            *arena = Vec::new();
+            *arena = vec![T::zero(); padded];
+        }
+        let start = arena.as_mut_ptr();
+        let arena = (start.wrapping_add(start.align_offset(ALIGNMENT).min(ALIGNMENT)), arena_len);
+
+        let (memories, outputs) = (&mut self.memories.0, &mut self.lent_outputs.0);
+        memories.clear();
+        outputs.clear();
+        memories.extend([arena, arena, (std::ptr::null_mut(), usize::MAX)]);
+        let callee = bindings.lend(&mut Loan { inputs: memories, outputs, borrows: PhantomData });
+        assert!(memories.len() >= BOUND + self.inputs, "an input is missing");
+        memories.truncate(BOUND + self.inputs);
+        memories.extend_from_slice(outputs);
+        let long_enough = memories.iter().zip(&self.lens).all(|(memory, &len)| memory.1 >= len);
+        assert!(
+            long_enough && memories.len() >= self.lens.len(),
+            "an input or output is too short"
+        );
+
+        let run = Run { memories: &self.memories, nanoseconds };
+        for part in &self.parts {
+            // SAFETY: the lengths were checked above, and the loans last until `callee` is dropped.
+            unsafe { run.part(part, self.lens[LOCAL], callee) };
+        }
+    }
+}

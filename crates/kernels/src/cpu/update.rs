@@ -1,0 +1,177 @@
+//! Optimizer steps, and the check that guards them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::nest::{Axis, Pointers};
+use crate::simd::{Element, Routine, Vector};
+use crate::threads;
+use crate::update::{Rule, Update};
+
+/// A run of weights, their gradients and up to two moments of each.
+struct Run<T> {
+    at: Pointers<T>,
+    len: usize,
+    update: *const Update,
+}
+
+/// Goes over the first `$count` operands of a run a vector at a time. The body changes them
+/// in place, and all but the gradient are written back.
+macro_rules! for_vectors {
+    ($run:expr, $count:literal, |$values:ident| $body:block) => {{
+        let mut $values = [V::splat(T::zero()); $count];
+        let (at, len, mut start) = ($run.at.0, $run.len, 0);
+        while start + V::LANES <= len {
+            for i in 0..$count {
+                $values[i] = V::load(at[i].add(start));
+            }
+            $body
+            for i in (0..$count).filter(|&i| i != 1) {
+                $values[i].store(at[i].add(start));
+            }
+            start += V::LANES;
+        }
+        if start < len {
+            for i in 0..$count {
+                $values[i] = V::load_first(at[i].add(start), len - start);
+            }
+            $body
+            for i in (0..$count).filter(|&i| i != 1) {
+                $values[i].store_first(at[i].add(start), len - start);
+            }
+        }
+    }};
+}
+
+/// A moment whose gradient has died away would go subnormal, which is slow on many processors.
+#[inline(always)]
+fn flushed<V: Vector>(moment: V) -> V {
+    let tiny = moment.constant(if V::SINGLE { 1e-35 } else { 1e-300 });
+    V::select(moment.abs().lt(tiny), moment.constant(0.0), moment)
+}
+
+struct Step;
+
+impl<T: Element> Routine<T> for Step {
+    type Args = Run<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(run: &Run<T>) {
+        // SAFETY: the caller vouches for `len` numbers of each operand that the rule has.
+        unsafe {
+            let Update { rule, rate, gradient_scale, l2, decoupled_decay } = *run.update;
+            let any = V::splat(T::zero());
+            let (scale, l2) = (any.constant(gradient_scale), any.constant(l2));
+            let (down, kept) = (any.constant(-rate), any.constant(1.0 - rate * decoupled_decay));
+            match rule {
+                Rule::Sgd => for_vectors!(run, 2, |values| {
+                    let [w, g] = values;
+                    values[0] = w.mul_add(l2, g * scale).mul_add(down, w * kept);
+                }),
+                Rule::Momentum { momentum, nesterov } => {
+                    let momentum = any.constant(momentum);
+                    for_vectors!(run, 3, |values| {
+                        let [w, g, v] = values;
+                        let g = w.mul_add(l2, g * scale);
+                        let v = flushed(v.mul_add(momentum, g));
+                        let direction = if nesterov { v.mul_add(momentum, g) } else { v };
+                        values = [direction.mul_add(down, w * kept), g, v];
+                    });
+                }
+                Rule::RootMeanSquare { keep, gain, epsilon } => {
+                    let (keep, gain, epsilon) =
+                        (any.constant(keep), any.constant(gain), any.constant(epsilon));
+                    for_vectors!(run, 3, |values| {
+                        let [w, g, s] = values;
+                        let g = w.mul_add(l2, g * scale);
+                        let s = flushed(s.mul_add(keep, gain * g * g));
+                        values = [(g / (s.sqrt() + epsilon)).mul_add(down, w * kept), g, s];
+                    });
+                }
+                Rule::Adam { betas: [beta1, beta2], beta_powers, epsilon } => {
+                    // Both corrections for the moments' bias move out of the loop.
+                    let root = (1.0 - beta_powers[1]).sqrt();
+                    let down = any.constant(-rate * root / (1.0 - beta_powers[0]));
+                    let epsilon = any.constant(epsilon * root);
+                    let (keep1, gain1) = (any.constant(beta1), any.constant(1.0 - beta1));
+                    let (keep2, gain2) = (any.constant(beta2), any.constant(1.0 - beta2));
+                    for_vectors!(run, 4, |values| {
+                        let [w, g, m, v] = values;
+                        let g = w.mul_add(l2, g * scale);
+                        let m = flushed(m.mul_add(keep1, gain1 * g));
+                        let v = flushed(v.mul_add(keep2, gain2 * g * g));
+                        values = [(m / (v.sqrt() + epsilon)).mul_add(down, w * kept), g, m, v];
+                    });
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn apply<T: Element>(
+    update: &Update,
+    weights: &mut [T],
+    gradient: &[T],
+    state: &mut [T],
+) {
+    let (len, moments) = (weights.len(), update.rule.moments());
+    assert!(
+        gradient.len() == len && state.len() == moments * len,
+        "{len} weights cannot take {} gradients and {} numbers of state",
+        gradient.len(),
+        state.len()
+    );
+    let (state, entry) = (state.as_mut_ptr(), <Step as Routine<T>>::entry());
+    let at = Pointers([
+        weights.as_mut_ptr(),
+        gradient.as_ptr().cast_mut(),
+        state,
+        state.wrapping_add(len),
+        state,
+    ]);
+    threads::split(len, 16, len * size_of::<T>() * (1 + 2 * moments) / 16, |part| {
+        let at = at.step(&Axis { len, strides: [1; 5] }, part.start);
+        // SAFETY: the lengths were checked, the parts are disjoint and the gradient is only read.
+        unsafe { entry(&Run { at, len: part.len(), update }) }
+    });
+}
+
+struct FindNotFinite;
+
+impl<T: Element> Routine<T> for FindNotFinite {
+    type Args = (*const [T], *const AtomicBool);
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(&(values, found): &Self::Args) {
+        // SAFETY: the caller vouches for both pointers, and each load is from a chunk of `values`.
+        unsafe {
+            // Zero times anything is zero, unless that is NaN or infinite.
+            let zero = V::splat(T::zero());
+            let (mut sums, chunks) = ([zero; 8], (*values).chunks_exact(8 * V::LANES));
+            let mut sum = zero;
+            for chunk in chunks.remainder().chunks(V::LANES) {
+                sum = V::load_first(chunk.as_ptr(), chunk.len()).mul_add(zero, sum);
+            }
+            if chunks.len() > 0 {
+                for chunk in chunks {
+                    for (i, sum) in sums.iter_mut().enumerate() {
+                        *sum = V::load(chunk.as_ptr().add(i * V::LANES)).mul_add(zero, *sum);
+                    }
+                }
+                for part in sums {
+                    sum = sum + part;
+                }
+            }
+            if V::any(sum.is_nan()) {
+                (*found).store(true, Ordering::Relaxed);
+            }
+        }
+    }
+}
+
+pub(super) fn all_finite<T: Element>(values: &[T]) -> bool {
+    let (found, entry) = (AtomicBool::new(false), <FindNotFinite as Routine<T>>::entry());
+    // SAFETY: both pointers come from live references.
+    let scan = |part| unsafe { entry(&(&raw const values[part], &raw const found)) };
+    threads::split(values.len(), 16, size_of_val(values) / 12, scan);
+    !found.into_inner()
+}

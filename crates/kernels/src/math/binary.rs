@@ -1,0 +1,66 @@
+//! The functions of two numbers.
+
+use crate::simd::Vector;
+
+macro_rules! binary {
+    ($($Function:ident $name:literal $doc:literal: |$a:ident, $b:ident| $value:expr;)*) => {
+        /// A built-in function of two numbers.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Binary {
+            $(#[doc = $doc] $Function,)*
+        }
+
+        impl Binary {
+            /// Every function.
+            pub const ALL: &[Self] = &[$(Self::$Function),*];
+
+            /// The name that messages give it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$Function => $name,)*
+                }
+            }
+
+            /// Kernels call this on a constant, so the match folds away.
+            #[inline(always)]
+            pub(crate) fn value<const FUNCTION: usize, V: Vector>(a: V, b: V) -> V {
+                $(if const { FUNCTION == Self::$Function as usize } {
+                    let ($a, $b) = (a, b);
+                    return $value;
+                })*
+                unreachable!()
+            }
+
+            /// Calls `visitor` with this function as a constant.
+            pub(crate) fn visit<Visitor: BinaryVisitor>(self) -> Visitor::Output {
+                match self {
+                    $(Self::$Function => Visitor::visit::<{ Self::$Function as usize }>(),)*
+                }
+            }
+        }
+    };
+}
+
+/// Turns a [`Binary`] known at run time into one known at compile time.
+pub(crate) trait BinaryVisitor {
+    type Output;
+    fn visit<const FUNCTION: usize>() -> Self::Output;
+}
+
+binary! {
+    Add "add" "`a + b`.": |a, b| a + b;
+    Sub "sub" "`a - b`.": |a, b| a - b;
+    Mul "mul" "`a · b`.": |a, b| a * b;
+    Div "div" "`a / b`.": |a, b| a / b;
+    MulOrZero "mul_or_zero" "`a · b`, but zero if either is zero, whatever the other is.":
+        |a, b| a.mul_or_zero(b);
+    Pow "pow" "`aᵇ`.": |a, b| a.pow(b);
+    Atan2 "atan2" "The angle of the point `(b, a)`.": |a, b| a.atan2(b);
+    Maximum "maximum" "The larger, or NaN if either is.": |a, b| a.maximum(b);
+    Minimum "minimum" "The smaller, or NaN if either is.": |a, b| a.minimum(b);
+    Less "lt" "One where `a < b`.": |a, b| a.less(b);
+    LessEqual "le" "One where `a ≤ b`.": |a, b| a.indicator(a.le(b));
+    Equal "eq" "One where `a = b`.": |a, b| a.indicator(a.eq(b));
+    LogisticLoss "logistic_loss" "The cross-entropy of `sigmoid(a)` against the target `b`.":
+        |a, b| (a.relu() - a * b) + (-a.abs()).exp().ln_1p();
+}

@@ -1,0 +1,362 @@
+//! The thin layer over `fearless_simd` that kernels are written in.
+
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+
+use fearless_simd::{Select, Simd, SimdBase, SimdFloat};
+
+use super::{Element, exponential, special};
+use crate::float::Float;
+use crate::math::Math;
+
+/// The most numbers that any vector holds.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// A SIMD vector. Holding one proves that the processor supports it; the functions that make one
+/// from nothing are unsafe for that reason, besides needing valid pointers.
+pub(crate) trait Vector: Math {
+    type Element: Element;
+    type Mask: Copy
+        + BitAnd<Output = Self::Mask>
+        + BitOr<Output = Self::Mask>
+        + Not<Output = Self::Mask>;
+    const LANES: usize;
+    /// Whether the lanes are `f32`.
+    const SINGLE: bool = size_of::<Self::Element>() == 4;
+
+    unsafe fn splat(value: Self::Element) -> Self;
+    unsafe fn load(from: *const Self::Element) -> Self;
+    unsafe fn store(self, to: *mut Self::Element);
+    /// Loads `count ≤ LANES` numbers and fills the other lanes with zero.
+    unsafe fn load_first(from: *const Self::Element, count: usize) -> Self;
+    unsafe fn store_first(self, to: *mut Self::Element, count: usize);
+    /// Copies a square of `LANES` by `LANES`, turning rows into columns.
+    unsafe fn transpose(
+        to: *mut Self::Element,
+        to_pitch: usize,
+        from: *const Self::Element,
+        from_pitch: usize,
+    );
+
+    fn lt(self, other: Self) -> Self::Mask;
+    fn le(self, other: Self) -> Self::Mask;
+    fn eq(self, other: Self) -> Self::Mask;
+    fn select(mask: Self::Mask, then: Self, otherwise: Self) -> Self;
+    fn any(mask: Self::Mask) -> bool;
+    /// Which lanes are among the first `count`.
+    fn first_lanes(self, count: usize) -> Self::Mask;
+    fn copysign(self, sign: Self) -> Self;
+    fn lane_sum(self) -> Self::Element;
+    /// The sum of each vector's lanes.
+    fn lane_sums(vectors: [Self; 4]) -> [Self::Element; 4];
+    /// Applies a function of two numbers lane by lane.
+    fn zip_lanes(self, other: Self, f: impl Fn(f64, f64) -> f64) -> Self;
+    /// Moves the low bits of the significand into the exponent field.
+    fn bits_to_exponent(self) -> Self;
+    /// Splits a positive normal number into `m · 2ᵉ`, with `m` in `[√½, √2)`.
+    fn split_exponent(self) -> (Self, Self);
+
+    #[inline(always)]
+    fn is_nan(self) -> Self::Mask {
+        !self.eq(self)
+    }
+
+    #[inline(always)]
+    fn indicator(self, mask: Self::Mask) -> Self {
+        Self::select(mask, self.constant(1.0), self.constant(0.0))
+    }
+
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        Self::select(other.lt(self) | self.is_nan(), self, other)
+    }
+
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        Self::select(self.lt(other) | self.is_nan(), self, other)
+    }
+
+    /// Caps the value and lets NaN through.
+    #[inline(always)]
+    fn at_most(self, limit: f64) -> Self {
+        Self::select(self.constant(limit).lt(self), self.constant(limit), self)
+    }
+
+    #[inline(always)]
+    fn at_least(self, limit: f64) -> Self {
+        Self::select(self.lt(self.constant(limit)), self.constant(limit), self)
+    }
+
+    #[inline(always)]
+    fn mul_or_zero(self, other: Self) -> Self {
+        let zero = self.constant(0.0);
+        Self::select(self.eq(zero) | other.eq(zero), zero, self * other)
+    }
+
+    /// Horner's rule, with the constant term first.
+    #[inline(always)]
+    fn polynomial<const N: usize>(self, coefficients: &[f64; N]) -> Self {
+        let mut sum = self.constant(coefficients[N - 1]);
+        for degree in (0..N - 1).rev() {
+            sum = sum.mul_add(self, self.constant(coefficients[degree]));
+        }
+        sum
+    }
+
+    #[inline(always)]
+    fn pow(self, exponent: Self) -> Self {
+        special::pow(self, exponent)
+    }
+
+    #[inline(always)]
+    fn atan2(self, x: Self) -> Self {
+        special::atan2(self, x)
+    }
+}
+
+/// The native vector of `T` at level `S`.
+pub(super) struct Lanes<S: Simd, T: Element>(T::Packed<S>);
+
+impl<S: Simd, T: Element> Copy for Lanes<S, T> {}
+
+impl<S: Simd, T: Element> Clone for Lanes<S, T> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// # Safety
+/// The processor supports `S`.
+#[inline(always)]
+pub(super) unsafe fn token<S: Simd>() -> S {
+    const { assert!(size_of::<S>() == 0) };
+    // SAFETY: a token has no bytes, and the caller vouches for what it stands for.
+    unsafe { std::mem::zeroed() }
+}
+
+macro_rules! operators {
+    ($($Operator:ident $method:ident)*) => {$(
+        impl<S: Simd, T: Element> $Operator for Lanes<S, T> {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0.$method(other.0))
+            }
+        }
+    )*};
+}
+
+operators!(Add add Sub sub Mul mul Div div);
+
+impl<S: Simd, T: Element> Neg for Lanes<S, T> {
+    type Output = Self;
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+macro_rules! functions {
+    (native: $($method:ident $native:ident)*) => {$(
+        #[inline(always)]
+        fn $method(self) -> Self {
+            Self(self.0.$native())
+        }
+    )*};
+    ($module:ident: $($method:ident)*) => {$(
+        #[inline(always)]
+        fn $method(self) -> Self {
+            $module::$method(self)
+        }
+    )*};
+}
+
+impl<S: Simd, T: Element> Math for Lanes<S, T> {
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self {
+        // SAFETY: `self` proves the level.
+        unsafe { Self::splat(T::of(value)) }
+    }
+
+    #[inline(always)]
+    fn less(self, other: Self) -> Self {
+        self.indicator(self.lt(other))
+    }
+
+    #[inline(always)]
+    fn choose(self, then: Self, otherwise: Self) -> Self {
+        Self::select(self.eq(self.constant(0.0)), otherwise, then)
+    }
+
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        Self(self.0.mul_add(factor.0, addend.0))
+    }
+
+    functions!(native: abs abs floor floor ceil ceil round round_ties_even sqrt sqrt);
+    functions!(exponential: exp exp_m1 ln ln_1p tanh sigmoid sinh cosh);
+    functions!(special: sin cos tan asin acos atan erf);
+}
+
+impl<S: Simd, T: Element> Vector for Lanes<S, T> {
+    type Element = T;
+    type Mask = <T::Packed<S> as SimdBase<S>>::Mask;
+    const LANES: usize = <T::Packed<S>>::LEN;
+
+    #[inline(always)]
+    unsafe fn splat(value: T) -> Self {
+        // SAFETY: the caller vouches for the level.
+        Self(SimdBase::splat(unsafe { token() }, value))
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const T) -> Self {
+        // SAFETY: the caller vouches for `LANES` readable numbers, which is all that a vector is.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut T) {
+        // SAFETY: the caller vouches for `LANES` writable numbers.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const T, count: usize) -> Self {
+        // SAFETY: the caller vouches for the level and for `count` readable numbers.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if const { size_of::<Self>() > 16 } {
+                return super::x86::load_words(from.cast(), count * size_of::<T>() / 4);
+            }
+            let mut vector = Self::splat(T::zero());
+            for lane in 0..Self::LANES {
+                if lane < count {
+                    vector.0[lane] = *from.add(lane);
+                }
+            }
+            vector
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut T, count: usize) {
+        // SAFETY: the caller vouches for `count` writable numbers.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if const { size_of::<Self>() > 16 } {
+                return super::x86::store_words(self, to.cast(), count * size_of::<T>() / 4);
+            }
+            for lane in 0..Self::LANES {
+                if lane < count {
+                    *to.add(lane) = self.0[lane];
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn transpose(to: *mut T, to_pitch: usize, from: *const T, from_pitch: usize) {
+        // SAFETY: the caller vouches for the level and for both squares.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if const { size_of::<Self>() == 32 } {
+                return super::x86::transpose(to, to_pitch, from, from_pitch);
+            }
+            let mut rows = [Self::splat(T::zero()).0; MAX_LANES];
+            for (i, row) in rows.iter_mut().enumerate().take(Self::LANES) {
+                *row = Self::load(from.add(i * from_pitch)).0;
+            }
+            // Each perfect shuffle rotates the bits of an element's position by one.
+            for _ in 0..Self::LANES.ilog2() {
+                let old = rows;
+                for i in 0..Self::LANES / 2 {
+                    (rows[2 * i], rows[2 * i + 1]) = old[i].interleave(old[i + Self::LANES / 2]);
+                }
+            }
+            for (i, row) in rows.iter().enumerate().take(Self::LANES) {
+                Self(*row).store(to.add(i * to_pitch));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn lt(self, other: Self) -> Self::Mask {
+        self.0.simd_lt(other.0)
+    }
+
+    #[inline(always)]
+    fn le(self, other: Self) -> Self::Mask {
+        self.0.simd_le(other.0)
+    }
+
+    #[inline(always)]
+    fn eq(self, other: Self) -> Self::Mask {
+        self.0.simd_eq(other.0)
+    }
+
+    #[inline(always)]
+    fn select(mask: Self::Mask, then: Self, otherwise: Self) -> Self {
+        Self(mask.select(then.0, otherwise.0))
+    }
+
+    #[inline(always)]
+    fn any(mask: Self::Mask) -> bool {
+        fearless_simd::SimdMask::any_true(mask)
+    }
+
+    #[inline(always)]
+    fn first_lanes(self, count: usize) -> Self::Mask {
+        let mut positions = self;
+        for lane in 0..Self::LANES {
+            positions.0[lane] = T::of(lane as f64);
+        }
+        positions.lt(self.constant(f64::from(count as i32)))
+    }
+
+    #[inline(always)]
+    fn copysign(self, sign: Self) -> Self {
+        Self(self.0.copysign(sign.0))
+    }
+
+    #[inline(always)]
+    fn lane_sum(self) -> T {
+        self.0.reduce_sum()
+    }
+
+    #[inline(always)]
+    fn lane_sums([a, b, c, d]: [Self; 4]) -> [T; 4] {
+        #[cfg(target_arch = "x86_64")]
+        if const { size_of::<Self>() == 32 } {
+            // SAFETY: a vector of this size proves AVX2.
+            return unsafe { super::x86::lane_sums([a, b, c, d]) };
+        }
+        [a.lane_sum(), b.lane_sum(), c.lane_sum(), d.lane_sum()]
+    }
+
+    #[inline(always)]
+    fn zip_lanes(mut self, other: Self, f: impl Fn(f64, f64) -> f64) -> Self {
+        for (lane, other) in self.0.as_mut_slice().iter_mut().zip(other.0.as_slice()) {
+            *lane = T::of(f(lane.as_f64(), other.as_f64()));
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn bits_to_exponent(self) -> Self {
+        Self(SimdFloat::from_bits(self.0.to_bits() << (<T as Float>::DIGITS - 1)))
+    }
+
+    #[inline(always)]
+    fn split_exponent(self) -> (Self, Self) {
+        let fraction_bits = <T as Float>::DIGITS - 1;
+        let low = self.constant(std::f64::consts::FRAC_1_SQRT_2).0.to_bits();
+        let shifted = self.0.to_bits() + (self.constant(1.0).0.to_bits() - low);
+        let fraction = shifted & !self.constant(f64::NEG_INFINITY).0.to_bits();
+        // A small integer in the low bits of 2^fraction_bits is that float plus the integer.
+        let carrier = (1_u64 << fraction_bits) as f64;
+        let exponent = (shifted >> fraction_bits) | self.constant(carrier).0.to_bits();
+        let bias = self.constant(carrier + exponential::bias::<Self>());
+        (Self(SimdFloat::from_bits(fraction + low)), Self(SimdFloat::from_bits(exponent)) - bias)
+    }
+}
