@@ -1,0 +1,4 @@
+//! All tests of the data crate, in one binary.
+
+mod datasets;
+mod metrics;
