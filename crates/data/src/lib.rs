@@ -1,4 +1,5 @@
-//! Data for tapegrad: data sets, splits, batches, scalers and metrics.
+//! Data for tapegrad: data sets, splits, batches, scalers and metrics. The `files` feature adds
+//! readers for tables and arrays, and the `ndarray` feature conversions.
 //!
 //! ```
 //! use tapegrad_data::{StandardScaler, datasets};
@@ -14,13 +15,30 @@
 //! assert_eq!(test.len(), 114);
 //! ```
 
+#[cfg(feature = "files")]
+pub mod arrays;
 mod dataset;
 pub mod datasets;
+#[cfg(feature = "files")]
+mod error;
+#[cfg(feature = "files")]
+mod file;
 pub mod metrics;
+#[cfg(feature = "ndarray")]
+mod ndarrays;
 mod scaler;
 mod split;
+#[cfg(feature = "files")]
+mod table;
 
 pub use dataset::{Dataset, Targets};
 pub use metrics::{ClassificationReport, ConfusionMatrix, accuracy};
 pub use scaler::StandardScaler;
 pub use split::{Split, balanced_class_weights, shuffled_order};
+
+#[cfg(feature = "files")]
+pub use error::DataError;
+#[cfg(feature = "ndarray")]
+pub use ndarrays::{from_ndarray, to_ndarray};
+#[cfg(feature = "files")]
+pub use table::{ColumnKind, DecimalMark, Table, TableEncoding, TableReader, Task};

@@ -1,0 +1,354 @@
+//! The fitted recipe that turns rows of a table into a network's inputs and targets.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use tapegrad_autodiff::{Float, Tensor};
+
+use super::column::{Level, Levels};
+use super::{ColumnKind, Table, Task};
+use crate::Dataset;
+use crate::error::{DataError, Result, counted, listed, quoted};
+use crate::scaler::Moments;
+
+/// A column with more categories keeps the commonest ones.
+const MAX_CATEGORIES: usize = 256;
+const MAX_INPUT_VALUES: u64 = 1 << 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Scaling {
+    pub mean: f64,
+    pub scale: f64,
+}
+
+/// How one column becomes inputs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Rule {
+    /// One scaled input, which is 0 for a missing cell.
+    Number(Scaling),
+    /// An input for each category, which is 1 in its rows. `dropped` rarer ones have none.
+    Category { levels: Vec<Level>, dropped: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Feature {
+    pub column: String,
+    pub rule: Rule,
+    /// The number of missing cells in training. If there were any, one more input flags them.
+    pub missing: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Outcome {
+    Classes(Vec<Level>),
+    Value(Scaling),
+}
+
+/// How a table's columns become a network's inputs and targets: the scaling of numbers, the
+/// categories and the classes. It is fitted on the training rows, and then applied to any table by
+/// column name. Printing it describes every column.
+///
+/// Its JSON form restores it exactly. See [`Table`] for an example.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableEncoding {
+    pub(super) target: String,
+    pub(super) outcome: Outcome,
+    pub(super) features: Vec<Feature>,
+    /// Columns, and why each gives no input.
+    pub(super) left_out: Vec<(String, String)>,
+    pub(super) notes: Vec<String>,
+}
+
+impl TableEncoding {
+    /// Learns the encoding from the rows of `train`, which must have a target.
+    #[track_caller]
+    pub fn fit<T: Float>(train: &Table<T>) -> Result<Self> {
+        let (target, task) =
+            train.target.expect("TableEncoding::fit: the table has no target; call with_target");
+        let (mut features, mut left_out, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+        let outcome = match task {
+            Task::Classification => {
+                train.strata()?;
+                Outcome::Classes(levels_noting_merges(train, target, &mut notes)?.levels)
+            }
+            Task::Regression => Outcome::Value(scaling(train, target)?.0),
+        };
+        for (column, (name, kind)) in train.columns().enumerate().filter(|c| c.0 != target) {
+            let fitted = match kind {
+                ColumnKind::Number => Feature::number(train, column)?,
+                ColumnKind::Category => {
+                    Feature::category(name, levels_noting_merges(train, column, &mut notes)?)
+                }
+                _ => None,
+            };
+            match fitted {
+                Some(feature) => features.push(feature),
+                None => left_out.push((name.to_owned(), super::describe::why_left_out(kind).into())),
+            }
+        }
+        if features.is_empty() {
+            let reasons =
+                left_out.iter().map(|(name, why)| format!("; {} is {why}", quoted(name))).take(12);
+            let reasons: String = reasons.collect();
+            return Err(train.error(format!("no column is left to predict from{reasons}")));
+        }
+        Ok(Self { target: train.name(target).to_owned(), outcome, features, left_out, notes })
+    }
+
+    /// The number of inputs for each row.
+    pub fn width(&self) -> usize {
+        self.features.iter().map(Feature::width).sum()
+    }
+
+    /// The name of the column to predict.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// Whether the target is a class or a number.
+    pub fn task(&self) -> Task {
+        match self.outcome {
+            Outcome::Classes(_) => Task::Classification,
+            Outcome::Value(_) => Task::Regression,
+        }
+    }
+
+    /// The label of each class as the training rows spell it. Empty for regression.
+    pub fn classes(&self) -> Vec<&str> {
+        match &self.outcome {
+            Outcome::Classes(levels) => levels.iter().map(|level| &*level.label).collect(),
+            Outcome::Value(_) => Vec::new(),
+        }
+    }
+
+    /// The inputs for `table`, of shape `[rows, width]`. It may have its columns in any order, have
+    /// others besides, and lack the target. See also [`warnings`](Self::warnings).
+    pub fn inputs<T: Float>(&self, table: &Table<T>) -> Result<Tensor<T>> {
+        let (rows, width) = (table.len(), self.width());
+        if rows as u64 * width as u64 >= MAX_INPUT_VALUES {
+            return Err(table.error(format!("{rows} rows of {width} inputs are past the limit of 2³²")));
+        }
+        let mut inputs = vec![T::zero(); rows * width];
+        let mut start = 0;
+        for feature in &self.features {
+            let end = start + feature.width();
+            feature.fill(table, inputs.chunks_mut(width.max(1)).map(|row| &mut row[start..end]))?;
+            start = end;
+        }
+        Ok(Tensor::from_vec(inputs, [rows, width]))
+    }
+
+    /// The inputs and class labels of `table`. A class that training did not see is an error.
+    #[track_caller]
+    pub fn classification<T: Float>(&self, table: &Table<T>) -> Result<Dataset<T>> {
+        let Outcome::Classes(classes) = &self.outcome else {
+            panic!("classification: {} was encoded for regression", quoted(&self.target));
+        };
+        let column = table.find(&self.target)?;
+        let found = table.levels_at(column)?;
+        let places = found.places_in(classes);
+        let label = |(level, &row): (&Option<usize>, &usize)| {
+            level.and_then(|level| places[level]).ok_or_else(|| {
+                let known = listed(self.classes());
+                table.cell_error(column, row, |_| format!("is none of the trained classes {known}"))
+            })
+        };
+        let labels = found.of_row.iter().zip(&table.rows).map(label).collect::<Result<_>>()?;
+        Ok(Dataset::new(self.inputs(table)?, labels))
+    }
+
+    /// The inputs of `table` and its targets, of shape `[rows, 1]`. The targets are scaled like the
+    /// inputs; [`unscale`](Self::unscale) brings predictions back.
+    #[track_caller]
+    pub fn regression<T: Float>(&self, table: &Table<T>) -> Result<Dataset<T, Tensor<T>>> {
+        let (scaling, column) = (self.target_scaling(), table.find(&self.target)?);
+        let targets = scaling.apply(table, column)?;
+        if let Some(row) = targets.iter().position(|value| value.is_nan()) {
+            return Err(table.cell_error(column, table.rows[row], |_| "is not a number".into()));
+        }
+        Ok(Dataset::new(self.inputs(table)?, Tensor::from_vec(targets, [table.len(), 1])))
+    }
+
+    /// A regression's outputs in the units of the target column.
+    #[track_caller]
+    pub fn unscale<T: Float>(&self, outputs: &Tensor<T>) -> Vec<T> {
+        let Scaling { mean, scale } = self.target_scaling();
+        outputs.values().iter().map(|output| T::of(output.as_f64() * scale + mean)).collect()
+    }
+
+    /// Sentences on what `table` has that training had not: new categories and new missing cells.
+    pub fn warnings<T: Float>(&self, table: &Table<T>) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for feature in &self.features {
+            feature.warn(table, &mut warnings)?;
+        }
+        Ok(warnings)
+    }
+
+    /// The encoding as JSON, from which [`from_json`](Self::from_json) restores the same bits.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("an encoding holds only text and finite numbers")
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote.
+    pub fn from_json(json: &str) -> Result<Self> {
+        serde_json::from_str(json)
+            .map_err(|cause| DataError::new(format!("the table encoding is damaged: {cause}")))
+    }
+
+    #[track_caller]
+    fn target_scaling(&self) -> Scaling {
+        match self.outcome {
+            Outcome::Value(scaling) => scaling,
+            Outcome::Classes(_) => panic!("{} was encoded as classes", quoted(&self.target)),
+        }
+    }
+}
+
+impl Feature {
+    /// `None` for a column that tells no two rows apart.
+    fn number<T: Float>(train: &Table<T>, column: usize) -> Result<Option<Self>> {
+        let (scaling, moments) = scaling(train, column)?;
+        let missing = train.len() - moments.count;
+        let varies = !moments.is_constant() || (missing > 0 && moments.count > 0);
+        let column = train.name(column).to_owned();
+        Ok(varies.then_some(Self { column, rule: Rule::Number(scaling), missing }))
+    }
+
+    /// `None` for a column that tells no two rows apart.
+    fn category(name: &str, found: Levels) -> Option<Self> {
+        let present: Vec<usize> = found.of_row.iter().flatten().copied().collect();
+        let (missing, counts) =
+            (found.of_row.len() - present.len(), crate::split::class_counts(&present));
+        let mut kept: Vec<usize> = (0..counts.len()).collect();
+        kept.sort_by_key(|&level| std::cmp::Reverse(counts[level]));
+        kept.truncate(MAX_CATEGORIES);
+        kept.sort_unstable();
+        let levels = kept.iter().map(|&level| found.levels[level].clone()).collect();
+        let rule = Rule::Category { levels, dropped: counts.len() - kept.len() };
+        let varies = counts.len() + usize::from(missing > 0) > 1;
+        varies.then(|| Self { column: name.to_owned(), rule, missing })
+    }
+
+    fn width(&self) -> usize {
+        let values = match &self.rule {
+            Rule::Number(_) => 1,
+            Rule::Category { levels, .. } => levels.len(),
+        };
+        values + usize::from(self.missing > 0)
+    }
+
+    /// Writes this column's inputs into `rows`, which are zero.
+    fn fill<'a, T: Float>(
+        &self,
+        table: &Table<T>,
+        rows: impl Iterator<Item = &'a mut [T]>,
+    ) -> Result<()> {
+        let column = table.find(&self.column)?;
+        let flag_missing = |row: &mut [T]| {
+            if self.missing > 0 {
+                row[row.len() - 1] = T::one();
+            }
+        };
+        match &self.rule {
+            Rule::Number(scaling) => {
+                for (row, value) in rows.zip(scaling.apply(table, column)?) {
+                    if value.is_nan() { flag_missing(row) } else { row[0] = value }
+                }
+            }
+            Rule::Category { levels, .. } => {
+                let found = table.levels_at(column)?;
+                let places = found.places_in(levels);
+                for (row, level) in rows.zip(found.of_row) {
+                    match level.map(|level| places[level]) {
+                        Some(Some(place)) => row[place] = T::one(),
+                        Some(None) => {}
+                        None => flag_missing(row),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn warn<T: Float>(&self, table: &Table<T>, warnings: &mut Vec<String>) -> Result<()> {
+        let column = table.find(&self.column)?;
+        let mut warn = |affected: Vec<bool>, what: &str| {
+            let lines = table.lines().zip(affected).filter(|row| row.1).map(|row| row.0);
+            let lines: Vec<usize> = lines.collect();
+            if let Some(first) = lines.iter().min() {
+                let (name, rows) = (quoted(&self.column), counted(lines.len(), "row"));
+                warnings.push(format!("Column {name}, {rows} from line {first} on: {what}."));
+            }
+        };
+        let (is_missing, stand_in) = match &self.rule {
+            Rule::Number(_) => {
+                (table.numbers_at(column)?.iter().map(|v| v.is_nan()).collect(), "the mean")
+            }
+            Rule::Category { levels, .. } => {
+                let found = table.levels_at(column)?;
+                let places = found.places_in(levels);
+                let unknown = found.levels.iter().zip(&places).filter(|level| level.1.is_none());
+                let unknown = listed(unknown.map(|(level, _)| &*level.label));
+                warn(
+                    found.of_row.iter().map(|l| l.is_some_and(|l| places[l].is_none())).collect(),
+                    &format!("{unknown} not among the trained categories, so read as none of them"),
+                );
+                (found.of_row.iter().map(Option::is_none).collect(), "none of the categories")
+            }
+        };
+        if self.missing == 0 {
+            warn(is_missing, &format!("no value, which training never saw, so read as {stand_in}"));
+        }
+        Ok(())
+    }
+}
+
+impl Scaling {
+    /// A column's scaled values, with NaN for missing cells.
+    fn apply<T: Float>(self, table: &Table<T>, column: usize) -> Result<Vec<T>> {
+        let mut values = table.numbers_at(column)?;
+        for value in &mut values {
+            *value = T::of((value.as_f64() - self.mean) / self.scale);
+        }
+        match values.iter().position(|value| value.is_infinite()) {
+            Some(row) => Err(table.cell_error(column, table.rows[row], |_| {
+                "is too far from the training values to be scaled".into()
+            })),
+            None => Ok(values),
+        }
+    }
+}
+
+fn scaling<T: Float>(train: &Table<T>, column: usize) -> Result<(Scaling, Moments)> {
+    let values = train.numbers_at(column)?;
+    let moments = Moments::of(values.iter().filter(|v| !v.is_nan()).map(|v| v.as_f64()));
+    if !moments.scale().is_normal() {
+        let error = train.error("the numbers are too large or too small to be scaled");
+        return Err(error.in_column(train.name(column)));
+    }
+    Ok((Scaling { mean: moments.mean, scale: moments.scale() }, moments))
+}
+
+fn levels_noting_merges<T: Float>(
+    train: &Table<T>,
+    column: usize,
+    notes: &mut Vec<String>,
+) -> Result<Levels> {
+    let found = train.levels_at(column)?;
+    if !found.merged.is_empty() {
+        let (name, merged) = (quoted(train.name(column)), listed(found.merged.iter().map(|s| &**s)));
+        notes.push(format!("In {name}, read as another spelling of the same label: {merged}."));
+    }
+    Ok(found)
+}
+
+impl Levels {
+    /// Where each of these levels stands among the `known` ones.
+    fn places_in(&self, known: &[Level]) -> Vec<Option<usize>> {
+        let places: HashMap<&str, usize> = known.iter().map(|level| &*level.key).zip(0..).collect();
+        self.levels.iter().map(|level| places.get(&*level.key).copied()).collect()
+    }
+}
