@@ -1,10 +1,16 @@
 //! A tensor engine with tape-based reverse-mode autodiff.
 
 pub use tapegrad_autodiff::*;
+pub use tapegrad_data as data;
 
 /// Everything that most programs need: `use tapegrad::prelude::*;`.
 pub mod prelude {
     pub use tapegrad_autodiff::{
         Float, Operand, Param, Rng, Runner, Tape, Tensor, Var, seeded, tensor,
     };
+    pub use tapegrad_data::{
+        ClassificationReport, ConfusionMatrix, Dataset, StandardScaler, accuracy, datasets,
+    };
+    #[cfg(feature = "files")]
+    pub use tapegrad_data::{Table, TableEncoding};
 }
