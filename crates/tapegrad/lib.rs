@@ -5,6 +5,7 @@ pub use tapegrad_data as data;
 
 /// Everything that most programs need: `use tapegrad::prelude::*;`.
 pub mod prelude {
+    pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};
     pub use tapegrad_autodiff::{
         Float, Operand, Param, Rng, Runner, Tape, Tensor, Var, seeded, tensor,
     };

@@ -28,8 +28,9 @@ mod ops;
 
 mod diff;
 
-pub use diff::{Fault, Results, Runner};
+pub use diff::{Fault, Results, Runner, Variable};
 pub use ops::{Axes, Axis};
+pub use ops::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 pub use plan::{Cost, Timing};
 pub use tape::{Operand, Param, ParamId, Tape, Var};
 pub use tapegrad_kernels::Float;

@@ -50,12 +50,7 @@ struct Sweep<'t, T> {
 impl<'t, T: Float> Sweep<'t, T> {
     fn new(tape: &'t Tape<T>, outputs: impl Iterator<Item = Id>, by: &[Id], earliest: Id) -> Self {
         tape.with_graph(|graph| {
-            let upstream_of = |id: Id| {
-                let passes = move |&(input, &parent): &(usize, &Id)| {
-                    parent >= earliest && graph.op(id).passes_gradient(input)
-                };
-                graph.inputs(id).iter().enumerate().filter(passes).map(|(_, &parent)| parent)
-            };
+            let upstream_of = |id: Id| graph.upstream_of(id).filter(|&parent| parent >= earliest);
             let nodes = Ancestry::of(outputs, |id, parents| {
                 upstream_of(id).for_each(|id| parents.push(id))
             })

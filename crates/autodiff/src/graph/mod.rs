@@ -103,6 +103,13 @@ impl Graph {
         if matches!(self.op(id), Op::Surrogate(_)) { &inputs[..1] } else { inputs }
     }
 
+    /// The inputs that the node's gradient flows to.
+    #[inline]
+    pub fn upstream_of(&self, id: Id) -> impl Iterator<Item = Id> {
+        let (op, inputs) = (self.op(id), self.inputs(id).iter().enumerate());
+        inputs.filter(move |(number, _)| op.passes_gradient(*number)).map(|(_, &input)| input)
+    }
+
     #[inline]
     pub fn shape(&self, id: Id) -> &[usize] {
         &self.shapes[self.details[id as usize].shape as usize]

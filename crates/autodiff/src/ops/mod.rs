@@ -5,6 +5,7 @@
 
 mod axes;
 mod contract;
+mod custom;
 mod elementwise;
 mod index;
 mod reduce;
@@ -12,6 +13,7 @@ mod softmax;
 mod view;
 
 pub use axes::{Axes, Axis};
+pub use custom::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 use tapegrad_kernels::Float;
 
 use crate::graph::{Op, Reindex};

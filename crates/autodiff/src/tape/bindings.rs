@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use super::Var;
-use super::param::ByParam;
+use super::param::{ByParam, ParamId};
 use crate::graph::Id;
 use crate::tensor::Shape;
 
 /// A function outside the primitives, with its derivative rule.
 pub(crate) trait External<T>: Send + Sync {
     fn name(&self) -> &str;
+
+    /// Whether its rule is on purpose not its derivative, as a straight-through estimator's is not.
+    fn is_surrogate(&self) -> bool {
+        false
+    }
 
     /// Fills `output` from the inputs, each row by row. A surrogate is never asked.
     fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]);
@@ -51,6 +56,8 @@ pub(crate) struct Bindings<T> {
     /// Each with the shapes of its inputs.
     pub externals: Vec<(Arc<dyn External<T>>, Vec<Shape>)>,
     pub params: ByParam<ParamLeaf>,
+    /// The leaves of parameters that have been updated since.
+    pub superseded: Vec<(ParamId, Id)>,
     /// What [`Tape::assign`](super::Tape::assign) has asked for.
     pub assigned: ByParam<Id>,
     /// What [`Tape::output`](super::Tape::output) has asked for.
@@ -64,6 +71,7 @@ impl<T> Default for Bindings<T> {
             pool: Vec::new(),
             externals: Vec::new(),
             params: ByParam::default(),
+            superseded: Vec::new(),
             assigned: ByParam::default(),
             outputs: Vec::new(),
         }
@@ -71,6 +79,11 @@ impl<T> Default for Bindings<T> {
 }
 
 impl<T> Bindings<T> {
+    /// The leaves that hold a parameter's earlier values.
+    pub fn former_leaves(&self, param: ParamId) -> impl Iterator<Item = Id> {
+        self.superseded.iter().filter(move |entry| entry.0 == param).map(|entry| entry.1)
+    }
+
     /// Lets go of the tensors, so that their owners can write to them without a copy.
     #[inline]
     pub fn clear(&mut self) {
@@ -78,6 +91,7 @@ impl<T> Bindings<T> {
         self.pool.clear();
         self.externals.clear();
         self.params.clear();
+        self.superseded.clear();
         self.assigned.clear();
         self.outputs.clear();
     }

@@ -73,6 +73,10 @@ impl<T: Float> Values<T> {
         }
     }
 
+    pub fn is_known(&self, id: Id) -> bool {
+        self.slots.get(id as usize).is_some_and(|&slot| slot != Slot::EMPTY)
+    }
+
     /// The value of an evaluated node.
     pub fn get(&self, graph: &Graph, id: Id) -> Tensor<T> {
         let slot = self.slots[id as usize].0 as usize;

@@ -81,12 +81,13 @@ impl<T: Float> Tape<T> {
         drop(bindings);
         let slot = self.bind(param.value());
         let var = self.declare("param", Op::Param(slot), &[], &[], param.shape());
-        let (leaf, params) = (
-            ParamLeaf { node: var.id, slot, trainable: param.is_trainable() },
-            &mut self.bindings.borrow_mut().params,
-        );
+        let leaf = ParamLeaf { node: var.id, slot, trainable: param.is_trainable() };
+        let Bindings { params, superseded, .. } = &mut *self.bindings.borrow_mut();
         match position {
-            Some(position) => params.entries[position].1 = leaf,
+            Some(position) => {
+                let former = std::mem::replace(&mut params.entries[position].1, leaf);
+                superseded.push((param.id(), former.node));
+            }
             None => params.push(param.id(), leaf),
         }
         var

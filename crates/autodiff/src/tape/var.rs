@@ -84,6 +84,12 @@ impl<'t, T: Float> Var<'t, T> {
         self.same_shape(Op::Identity)
     }
 
+    /// Whether its value, or one computed from it, has left the tape. What was recorded since
+    /// may then depend on it in ways that the graph does not show.
+    pub(crate) fn has_been_read(self) -> bool {
+        self.tape.values.borrow().is_known(self.id)
+    }
+
     #[inline]
     pub(crate) fn with_shape<R>(self, read: impl FnOnce(&[usize]) -> R) -> R {
         self.tape.with_graph(|graph| read(graph.shape(self.id)))

@@ -1,0 +1,158 @@
+//! First derivatives of what is on a tape, in reverse and forward mode.
+
+use smallvec::SmallVec;
+use tapegrad_kernels::Float;
+
+use super::sweep::sweep;
+use crate::graph::Id;
+use crate::tape::{Operand, Param, ParamId, Tape, Var};
+
+/// What a derivative can be taken by: a [`Var`], be it an input or an intermediate, or a `&Param`.
+#[diagnostic::on_unimplemented(
+    message = "a derivative cannot be taken by `{Self}`",
+    note = "use a `&Param<{T}>` or the `Var<{T}>` that `tape.input` or `tape.scalar` returned"
+)]
+pub trait Variable<'t, T>: Operand<'t, T> + Copy {
+    /// The parameter that it is, if any.
+    fn param_id(self) -> Option<ParamId>;
+}
+
+impl<'t, T: Float> Variable<'t, T> for Var<'t, T> {
+    fn param_id(self) -> Option<ParamId> {
+        None
+    }
+}
+
+impl<T: Float> Variable<'_, T> for &Param<T> {
+    fn param_id(self) -> Option<ParamId> {
+        Some(self.id())
+    }
+}
+
+/// The nodes that a variable stands for. A parameter has one for each value that it has had.
+#[track_caller]
+fn nodes<'t, T: Float>(variable: impl Variable<'t, T>, tape: &'t Tape<T>) -> SmallVec<[Id; 2]> {
+    let mut nodes = SmallVec::from_elem(variable.on(tape).id, 1);
+    if let Some(param) = variable.param_id() {
+        nodes.extend(tape.bindings.borrow().former_leaves(param));
+    }
+    nodes
+}
+
+impl<'t, T: Float> Var<'t, T> {
+    /// The gradient of this scalar by a variable or a parameter. It is a variable too, so it can
+    /// be differentiated again. It is zero if this value does not depend on `by`.
+    ///
+    /// # Panics
+    /// If this value has more than one element.
+    #[track_caller]
+    pub fn grad(self, by: impl Variable<'t, T>) -> Self {
+        let [gradient] = self.grads([by]);
+        gradient
+    }
+
+    /// The gradients of this scalar by several variables or parameters, in one sweep.
+    #[track_caller]
+    pub fn grads<V: Variable<'t, T>, const N: usize>(self, by: [V; N]) -> [Self; N] {
+        let gradients = self.vjp(self.seed(), &by);
+        std::array::from_fn(|i| gradients[i])
+    }
+
+    /// The vector-Jacobian product: what `upstream`, of this value's shape, gives when it flows
+    /// back to each of `by`.
+    #[track_caller]
+    pub fn vjp(self, upstream: impl Operand<'t, T>, by: &[impl Variable<'t, T>]) -> Vec<Self> {
+        let upstream = upstream.on(self.tape);
+        let (own, other) = (self.shape(), upstream.shape());
+        assert!(
+            own == other,
+            "vjp: the value has shape {own:?} but the upstream gradient has shape {other:?}"
+        );
+        pull_back(self.tape, &[(self, upstream)], by)
+    }
+
+    /// The Jacobian-vector product: how fast this value changes as each variable moves along the
+    /// tangent beside it.
+    ///
+    /// # Panics
+    /// If a tangent has another shape than its variable, or a custom rule on the way reads the
+    /// value of its upstream gradient.
+    #[track_caller]
+    pub fn jvp<V: Variable<'t, T>>(self, along: &[(V, impl Operand<'t, T> + Copy)]) -> Self {
+        // The reverse sweep is linear in its upstream gradient, so reversing it runs forward.
+        let upstream = self.tape.zeros(self.shape()).fresh();
+        let by: Vec<V> = along.iter().map(|pair| pair.0).collect();
+        let gradients = self.vjp(upstream, &by);
+        assert!(
+            !upstream.has_been_read(),
+            "jvp: a custom rule read the value of its upstream gradient, so it has no forward mode"
+        );
+        let seeds = with_tangents("jvp", gradients, along);
+        pull_back(self.tape, &seeds, &[upstream])[0]
+    }
+
+    /// The Hessian of this scalar by the variables, times the vectors beside them. It costs about
+    /// two gradients, and never forms the Hessian.
+    #[track_caller]
+    pub fn hvp<V: Variable<'t, T>>(self, along: &[(V, impl Operand<'t, T> + Copy)]) -> Vec<Self> {
+        let by: Vec<V> = along.iter().map(|pair| pair.0).collect();
+        let gradients = self.vjp(self.seed(), &by);
+        // A tangent may itself depend on the variables: as a seed it is not differentiated.
+        pull_back(self.tape, &with_tangents("hvp", gradients, along), &by)
+    }
+
+    /// The upstream gradient with which a scalar's own sweep starts.
+    #[track_caller]
+    pub(super) fn seed(self) -> Self {
+        let shape = self.shape();
+        assert!(
+            self.len() == 1,
+            "grad: only a scalar has a gradient, and this has shape {shape:?}; take its sum or mean first"
+        );
+        self.tape.ones(shape)
+    }
+}
+
+/// Pairs each variable's gradient with its tangent, to seed a second sweep.
+#[track_caller]
+fn with_tangents<'t, T: Float, V>(
+    name: &str,
+    gradients: Vec<Var<'t, T>>,
+    along: &[(V, impl Operand<'t, T> + Copy)],
+) -> Vec<(Var<'t, T>, Var<'t, T>)> {
+    let mut seeds = Vec::with_capacity(along.len());
+    for (gradient, (_, tangent)) in gradients.into_iter().zip(along) {
+        let tangent = tangent.on(gradient.tape);
+        let (own, other) = (gradient.shape(), tangent.shape());
+        assert!(
+            own == other,
+            "{name}: a variable of shape {own:?} has a tangent of shape {other:?}"
+        );
+        seeds.push((gradient, tangent));
+    }
+    seeds
+}
+
+/// What the seeds give to each of `by`: the sum over its nodes, or zeros.
+#[track_caller]
+fn pull_back<'t, T: Float>(
+    tape: &'t Tape<T>,
+    seeds: &[(Var<'t, T>, Var<'t, T>)],
+    by: &[impl Variable<'t, T>],
+) -> Vec<Var<'t, T>> {
+    let (mut ids, mut spans) = (Vec::new(), Vec::with_capacity(by.len()));
+    for &variable in by {
+        let start = ids.len();
+        ids.extend(nodes(variable, tape));
+        spans.push(start..ids.len());
+    }
+    let (by_node, mut gradients) = (sweep(seeds, &ids), Vec::with_capacity(by.len()));
+    for span in spans {
+        let first = tape.var(ids[span.start]);
+        gradients.push(match by_node[span].iter().flatten().copied().reduce(|a, b| a + b) {
+            Some(sum) => sum,
+            None => tape.zeros(first.shape()),
+        });
+    }
+    gradients
+}
