@@ -2,9 +2,15 @@
 
 pub use tapegrad_autodiff::*;
 pub use tapegrad_data as data;
+pub use tapegrad_derive::Module;
+pub use tapegrad_nn::*;
 
 /// Everything that most programs need: `use tapegrad::prelude::*;`.
 pub mod prelude {
+    pub use crate::{
+        Activation, Adagrad, Adam, AdamW, Init, Layer, Linear, Mlp, Module, RmsProp, Schedule, Sgd,
+        TrainError, Trainer,
+    };
     pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};
     pub use tapegrad_autodiff::{
         Float, Operand, Param, Rng, Runner, Tape, Tensor, Var, seeded, tensor,

@@ -1,0 +1,38 @@
+//! Modules with one input and one output.
+
+use std::any::Any;
+use std::cell::Cell;
+
+use tapegrad_autodiff::{Float, Runner, Tensor, Var};
+
+use crate::Module;
+
+/// A [`Module`] with one input and one output. Any other kind just has methods of its own.
+pub trait Layer<T: Float = f32>: Module<T> {
+    /// Records the output for `x`.
+    #[track_caller]
+    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T>;
+
+    /// The output for `inputs` in evaluation mode, from a plan that this thread keeps for the
+    /// next call. Use a [`Runner`] to decide for yourself how long plans and their memory live.
+    #[track_caller]
+    fn predict(&self, inputs: &Tensor<T>) -> Tensor<T> {
+        thread_local!(static RUNNER: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
+        // Taken out for the call, since a forward pass may itself predict.
+        let kept = RUNNER.take().and_then(|runner| runner.downcast().ok());
+        let mut runner: Box<Runner<T>> = kept.unwrap_or_default();
+        let outputs = runner.eval(|tape| {
+            tape.set_training(false);
+            self.forward(tape.input(inputs))
+        });
+        RUNNER.set(Some(runner));
+        outputs
+    }
+}
+
+impl<T: Float, L: Layer<T> + ?Sized> Layer<T> for Box<L> {
+    #[inline]
+    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        L::forward(self, x)
+    }
+}

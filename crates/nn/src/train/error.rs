@@ -1,0 +1,50 @@
+//! Why a step was refused.
+
+use std::fmt;
+
+use tapegrad_autodiff::Fault;
+
+/// Why a step was refused. That step changed no weight, buffer or optimizer state.
+#[derive(Clone, PartialEq)]
+#[non_exhaustive]
+pub enum TrainError {
+    /// The loss, a gradient or a buffer's new value is NaN or infinite.
+    NotFinite {
+        /// Where that began, unless only a sum of finite values overflowed.
+        fault: Option<Fault>,
+    },
+    /// The loss does not depend on some trainable parameters.
+    Unreached {
+        /// Their paths.
+        params: Vec<String>,
+    },
+}
+
+impl fmt::Display for TrainError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotFinite { fault } => {
+                f.write_str("the loss or a gradient is not finite, so the step changed nothing: ")?;
+                match fault {
+                    Some(fault) => write!(f, "{fault}"),
+                    None => f.write_str("a sum overflowed"),
+                }
+            }
+            Self::Unreached { params } => write!(
+                f,
+                "the loss does not depend on `{}`. Freeze what should not be trained or, if the \
+                 model branches, add `.allow_unused()` where the trainer is made",
+                params.join("`, `")
+            ),
+        }
+    }
+}
+
+// `unwrap` and a `main` that returns the error both print this form.
+impl fmt::Debug for TrainError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for TrainError {}

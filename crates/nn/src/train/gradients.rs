@@ -1,0 +1,59 @@
+//! The first half of every step: gradients that are fit to apply.
+
+use tapegrad_autodiff::{Float, Param, Results, Runner, Tape, Var};
+
+use super::TrainError;
+use crate::{Module, ParamPath};
+
+/// Runs `loss` in training mode, with random numbers from `seed`, and checks the results.
+#[track_caller]
+#[inline]
+pub(super) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
+    runner: &'r mut Runner<T>,
+    model: &M,
+    seed: u64,
+    allow_unused: bool,
+    loss: impl for<'t> FnOnce(&M, &'t Tape<T>) -> Var<'t, T>,
+) -> Result<&'r mut Results<T>, TrainError> {
+    let results = runner.differentiate(|tape| {
+        tape.set_training(true);
+        tape.reseed(seed);
+        loss(model, tape)
+    });
+    if !results.is_finite() {
+        return Err(TrainError::NotFinite { fault: results.fault().cloned() });
+    }
+    if !allow_unused {
+        let unreached =
+            |param: &Param<T>| param.is_trainable() && results.gradient(param.id()).is_none();
+        let mut any = false;
+        model.visit(&ParamPath::ROOT, &mut |_, param| any |= unreached(param));
+        if any {
+            let params = model.named_params().into_iter().filter(|(_, param)| unreached(param));
+            return Err(TrainError::Unreached { params: params.map(|(name, _)| name).collect() });
+        }
+    }
+    Ok(results)
+}
+
+/// Gives a buffer the value that the run proposed for it, if any.
+#[inline]
+pub(super) fn commit<T: Float>(buffer: &mut Param<T>, results: &Results<T>) {
+    if let Some(value) = results.assigned(buffer.id()) {
+        buffer.set(value);
+    }
+}
+
+/// The dot product, summed in `f64` in an order that lets it be vectorised.
+pub(super) fn dot<T: Float>(a: &[T], b: &[T]) -> f64 {
+    const LANES: usize = 8;
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            sums[lane] += a[lane].as_f64() * b[lane].as_f64();
+        }
+    }
+    let rest = a_rest.iter().zip(b_rest).map(|(a, b)| a.as_f64() * b.as_f64());
+    sums.into_iter().chain(rest).sum()
+}

@@ -1,0 +1,103 @@
+//! What a trainer remembers about each parameter.
+
+use std::collections::HashMap;
+
+use tapegrad_autodiff::{Float, ParamId};
+use tapegrad_kernels::{Rule, Update};
+
+use super::Optimizer;
+use crate::ParamPath;
+
+/// Parameters with an optimizer of their own.
+pub(super) struct Group {
+    pub includes: Box<dyn Fn(&str) -> bool + Send>,
+    pub optimizer: Optimizer,
+}
+
+/// The state of one parameter's optimizer.
+#[derive(Clone)]
+pub(crate) struct State<T> {
+    /// Empty until the first update.
+    pub moments: Vec<T>,
+    /// Adam's betas to the power of this parameter's number of updates.
+    pub beta_powers: [f64; 2],
+    /// The sum of the gradients that wait for an update, if there are any.
+    pub pending: Vec<T>,
+}
+
+impl<T> Default for State<T> {
+    fn default() -> Self {
+        Self { moments: Vec::new(), beta_powers: [1.0; 2], pending: Vec::new() }
+    }
+}
+
+pub(crate) struct Slot<T> {
+    id: ParamId,
+    /// The optimizer of its group, if it is in one.
+    pub own: Option<Optimizer>,
+    pub state: State<T>,
+}
+
+/// Slots lie in the order of a model's walk, so a step finds each right after the last.
+#[derive(Default)]
+pub(crate) struct Slots<T> {
+    pub(super) groups: Vec<Group>,
+    slots: Vec<Slot<T>>,
+    positions: HashMap<ParamId, usize>,
+    next: usize,
+}
+
+impl<T: Float> Slots<T> {
+    #[inline]
+    pub fn get(&mut self, path: &ParamPath<'_>, id: ParamId) -> &mut Slot<T> {
+        let expected = if self.next == self.slots.len() { 0 } else { self.next };
+        let position = match self.slots.get(expected) {
+            Some(slot) if slot.id == id => expected,
+            _ => self.find_or_add(path, id),
+        };
+        self.next = position + 1;
+        &mut self.slots[position]
+    }
+
+    #[cold]
+    fn find_or_add(&mut self, path: &ParamPath<'_>, id: ParamId) -> usize {
+        *self.positions.entry(id).or_insert_with(|| {
+            let name = path.to_string();
+            let group = self.groups.iter().find(|group| (group.includes)(&name));
+            let own = group.map(|group| group.optimizer);
+            self.slots.push(Slot { id, own, state: State::default() });
+            self.slots.len() - 1
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+}
+
+impl<T: Float> State<T> {
+    pub fn accumulate(&mut self, gradient: &[T]) {
+        if self.pending.is_empty() {
+            self.pending.extend_from_slice(gradient);
+        } else {
+            self.pending.iter_mut().zip(gradient).for_each(|(sum, &part)| *sum += part);
+        }
+    }
+
+    /// Moves `weights` against `fresh`, or else against the pending sum, which it uses up.
+    #[inline]
+    pub fn update(&mut self, mut update: Update, weights: &mut [T], fresh: Option<&[T]>) {
+        if let Rule::Adam { betas, beta_powers, .. } = &mut update.rule {
+            // A power that no longer counts would otherwise end up subnormal, which is slow.
+            let next = |i: usize| Some(self.beta_powers[i] * betas[i]).filter(|&p| p > 1e-30);
+            self.beta_powers = [next(0).unwrap_or(0.0), next(1).unwrap_or(0.0)];
+            *beta_powers = self.beta_powers;
+        }
+        let len = update.rule.moments() * weights.len();
+        if self.moments.len() != len {
+            self.moments = vec![T::zero(); len];
+        }
+        T::backend().update(&update, weights, fresh.unwrap_or(&self.pending), &mut self.moments);
+        self.pending.clear();
+    }
+}

@@ -1,0 +1,3 @@
+//! Modules, optimizers and training, through the public API.
+
+mod modules;
