@@ -97,6 +97,9 @@ pub(crate) enum Reduction {
     Sum,
     Max,
     Min,
+    /// As `Max`, but of equal values the first gets the whole gradient.
+    FirstMax,
+    Product,
 }
 
 /// What a node computes. Numbers that may differ between replays live in the tape's bindings;
@@ -170,7 +173,8 @@ impl Op {
             Self::Chain(_) => "slope",
             Self::Binary(function) => function.name(),
             Self::Reduce { by: Reduction::Sum, .. } => "sum",
-            Self::Reduce { by: Reduction::Max, .. } => "max",
+            Self::Reduce { by: Reduction::Max | Reduction::FirstMax, .. } => "max",
+            Self::Reduce { by: Reduction::Product, .. } => "prod",
             Self::Reduce { by: Reduction::Min, .. } => "min",
             Self::Contract(_) => "matmul",
             Self::Reshape => "reshape",

@@ -162,26 +162,6 @@ impl<'t, T: Float> Var<'t, T> {
         le LessEqual "A mask of where this value is at most `other`.",
         eq Equal "A mask of where this value equals `other`.",
     }
-
-    /// A mask of where this value is greater than `other`.
-    #[track_caller]
-    pub fn gt(self, other: impl Operand<'t, T>) -> Self {
-        other.on(self.tape).lt(self)
-    }
-
-    /// A mask of where this value is at least `other`.
-    #[track_caller]
-    pub fn ge(self, other: impl Operand<'t, T>) -> Self {
-        other.on(self.tape).le(self)
-    }
-
-    /// Takes `then` where this mask is not zero and `otherwise` where it is. What is not taken
-    /// affects neither the value nor the gradient, even if it is NaN.
-    #[track_caller]
-    pub fn select(self, then: impl Operand<'t, T>, otherwise: impl Operand<'t, T>) -> Self {
-        let clear = self.eq(self.constant(0.0));
-        (self.constant(1.0) - clear).mul_or_zero(then) + clear.mul_or_zero(otherwise)
-    }
 }
 
 impl<T: Float> Neg for Var<'_, T> {

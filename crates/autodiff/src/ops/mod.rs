@@ -3,16 +3,31 @@
 //! A rule is written in ops, so it can be differentiated again. It may use
 //! [`Tape::constant`](crate::Tape) but never a scalar input, because a replay does not run it.
 
+mod attention;
 mod axes;
 mod contract;
+mod conv;
 mod custom;
 mod elementwise;
 mod index;
+mod mask;
+mod moments;
+mod pool;
+mod random;
 mod reduce;
+mod shape;
+mod slice;
 mod softmax;
 mod view;
+mod window;
 
+pub use attention::Attention;
 pub use axes::{Axes, Axis};
+pub use conv::Conv;
+pub use index::Indices;
+pub use pool::Pool;
+pub use slice::Span;
+pub use window::PerAxis;
 pub use custom::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 use tapegrad_kernels::Float;
 

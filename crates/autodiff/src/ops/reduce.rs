@@ -1,6 +1,5 @@
 //! Sums, means and extremes.
 
-use tapegrad_kernels::math::Math;
 use tapegrad_kernels::{Dims, Float};
 
 use super::axes::axes_of;
@@ -31,6 +30,12 @@ pub(super) fn rule<'t, T: Float>(
             let winners = x.eq(lined_up(it.output));
             winners.mul_or_zero(lined_up(it.upstream) / winners.reduce(Reduction::Sum, axes, true))
         }
+        Reduction::FirstMax => {
+            let countdown = x.countdown(axes);
+            let first = (x.eq(lined_up(it.output)) * countdown).reduce(Reduction::Max, axes, true);
+            first.eq(countdown).mul_or_zero(lined_up(it.upstream))
+        }
+        Reduction::Product => (lined_up(it.output) / x).mul_or_zero(lined_up(it.upstream)),
     }
 }
 
@@ -63,7 +68,7 @@ macro_rules! reductions {
 impl<T: Float> Var<'_, T> {
     reductions! {
         sum sum_over sum_keep "sum" |x, axes, keep| x.reduce(Reduction::Sum, axes, keep);
-        mean mean_over mean_keep "mean" |x, axes, keep| x.reduce(Reduction::Sum, axes, keep) * x.constant(1.0 / x.terms(axes));
+        mean mean_over mean_keep "mean" |x, axes, keep| x.average(axes, keep);
         max max_over max_keep "largest" |x, axes, keep| x.reduce(Reduction::Max, axes, keep);
         min min_over min_keep "smallest" |x, axes, keep| x.reduce(Reduction::Min, axes, keep);
     }
@@ -71,6 +76,21 @@ impl<T: Float> Var<'_, T> {
     #[track_caller]
     pub(crate) fn axis_set(self, op: &str, axes: impl Axes) -> AxisSet {
         axes_of(op, axes, &self.shape()).into_iter().collect()
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(super) fn average(self, axes: AxisSet, keep: bool) -> Self {
+        self.reduce(Reduction::Sum, axes, keep) * self.tape.constant(1.0 / self.terms(axes))
+    }
+
+    /// `n, n - 1, …, 1` over the `n` elements of each reduction, ready to broadcast to this value.
+    #[track_caller]
+    pub(super) fn countdown(self, axes: AxisSet) -> Self {
+        let (own, terms) = (self.shape(), self.terms(axes));
+        let shape: Dims =
+            (0..own.len()).map(|axis| if axes.contains(axis) { own[axis] } else { 1 }).collect();
+        (self.tape.constant(terms) - self.tape.arange(terms as usize)).reshape(shape)
     }
 
     /// How many elements go into each result of a reduction.

@@ -61,7 +61,8 @@ impl<'g> Work<'g> {
             Op::Reduce { by, axes, keep } => {
                 let fold = match by {
                     Reduction::Sum => Fold::Sum,
-                    Reduction::Max => Fold::Max,
+                    Reduction::Product => Fold::Product,
+                    Reduction::Max | Reduction::FirstMax => Fold::Max,
                     Reduction::Min => Fold::Min,
                 };
                 Self::Reduce { fold, axes, keep }
