@@ -11,7 +11,7 @@ pub mod prelude {
         Activation, Adagrad, Adam, AdamW, Init, Layer, Linear, Mlp, Module, RmsProp, Schedule, Sgd,
         TrainError, Trainer,
     };
-    pub use tapegrad_autodiff::{Attention, Conv, Pool};
+    pub use tapegrad_autodiff::{Attention, Conv, CrossEntropy, Order, Pool};
     pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};
     pub use tapegrad_autodiff::{
         Float, Operand, Param, Rng, Runner, Tape, Tensor, Var, seeded, tensor,

@@ -29,7 +29,7 @@ mod ops;
 mod diff;
 
 pub use diff::{Fault, Results, Runner, Variable};
-pub use ops::{Attention, Axes, Axis, Conv, Indices, PerAxis, Pool, Span};
+pub use ops::{Attention, Axes, Axis, Conv, CrossEntropy, Indices, Order, PerAxis, Pool, Span};
 pub use ops::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 pub use plan::{Cost, Timing};
 pub use tape::{Operand, Param, ParamId, Tape, Var};

@@ -99,7 +99,6 @@ pub(crate) enum Reduction {
     Min,
     /// As `Max`, but of equal values the first gets the whole gradient.
     FirstMax,
-    Product,
 }
 
 /// What a node computes. Numbers that may differ between replays live in the tape's bindings;
@@ -174,7 +173,6 @@ impl Op {
             Self::Binary(function) => function.name(),
             Self::Reduce { by: Reduction::Sum, .. } => "sum",
             Self::Reduce { by: Reduction::Max | Reduction::FirstMax, .. } => "max",
-            Self::Reduce { by: Reduction::Product, .. } => "prod",
             Self::Reduce { by: Reduction::Min, .. } => "min",
             Self::Contract(_) => "matmul",
             Self::Reshape => "reshape",

@@ -138,7 +138,7 @@ impl<'t, T: Float> Var<'t, T> {
 
     /// The axes of `indices` stay apart, so that a plan can follow a batch through them.
     #[track_caller]
-    fn take(self, axis: usize, indices: Self) -> Self {
+    pub(super) fn take(self, axis: usize, indices: Self) -> Self {
         let (own, picks) = (self.shape(), indices.shape());
         if picks.is_empty() {
             return self.take(axis, indices.reshape([1])).squeeze(axis);

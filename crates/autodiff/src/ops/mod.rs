@@ -3,30 +3,41 @@
 //! A rule is written in ops, so it can be differentiated again. It may use
 //! [`Tape::constant`](crate::Tape) but never a scalar input, because a replay does not run it.
 
+mod activation;
 mod attention;
 mod axes;
 mod contract;
 mod conv;
+mod cross_entropy;
 mod custom;
+mod einsum;
 mod elementwise;
 mod index;
+#[cfg(feature = "linalg")]
+mod linalg;
+mod loss;
 mod mask;
 mod moments;
 mod pool;
 mod random;
 mod reduce;
+mod scan;
 mod shape;
+mod slabs;
 mod slice;
 mod softmax;
+mod sort;
 mod view;
 mod window;
 
 pub use attention::Attention;
 pub use axes::{Axes, Axis};
 pub use conv::Conv;
+pub use cross_entropy::CrossEntropy;
 pub use index::Indices;
 pub use pool::Pool;
 pub use slice::Span;
+pub use sort::Order;
 pub use window::PerAxis;
 pub use custom::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 use tapegrad_kernels::Float;

@@ -1,4 +1,4 @@
-//! Sums, means and extremes.
+//! Sums, means, products and extremes.
 
 use tapegrad_kernels::{Dims, Float};
 
@@ -35,7 +35,6 @@ pub(super) fn rule<'t, T: Float>(
             let first = (x.eq(lined_up(it.output)) * countdown).reduce(Reduction::Max, axes, true);
             first.eq(countdown).mul_or_zero(lined_up(it.upstream))
         }
-        Reduction::Product => (lined_up(it.output) / x).mul_or_zero(lined_up(it.upstream)),
     }
 }
 
@@ -69,6 +68,7 @@ impl<T: Float> Var<'_, T> {
     reductions! {
         sum sum_over sum_keep "sum" |x, axes, keep| x.reduce(Reduction::Sum, axes, keep);
         mean mean_over mean_keep "mean" |x, axes, keep| x.average(axes, keep);
+        prod prod_over prod_keep "product" |x, axes, keep| x.product(axes, keep);
         max max_over max_keep "largest" |x, axes, keep| x.reduce(Reduction::Max, axes, keep);
         min min_over min_keep "smallest" |x, axes, keep| x.reduce(Reduction::Min, axes, keep);
     }
@@ -84,9 +84,38 @@ impl<T: Float> Var<'_, T> {
         self.reduce(Reduction::Sum, axes, keep) * self.tape.constant(1.0 / self.terms(axes))
     }
 
+    /// Multiplies halves together. With no division, every derivative is right at zeros too.
+    #[track_caller]
+    fn product(mut self, axes: AxisSet, keep: bool) -> Self {
+        if self.is_empty() {
+            return self.reduce(Reduction::Sum, axes, keep) + self.tape.constant(1.0);
+        }
+        for axis in axes.iter() {
+            let (mut len, mut odd_ones) = (self.shape()[axis], None);
+            while len > 1 {
+                if len % 2 == 1 {
+                    let last = self.narrow(axis, len - 1, 1);
+                    odd_ones = Some(if let Some(others) = odd_ones { last * others } else { last });
+                }
+                len /= 2;
+                self = self.narrow(axis, 0, len) * self.narrow(axis, len, len);
+            }
+            if let Some(odd_ones) = odd_ones {
+                self *= odd_ones;
+            }
+        }
+        if keep { self } else { self.without(axes) }
+    }
+
+    /// Drops `axes`, which all have length one.
+    #[track_caller]
+    pub(super) fn without(self, axes: AxisSet) -> Self {
+        self.reshape(reduced(&self.shape(), axes, false))
+    }
+
     /// `n, n - 1, …, 1` over the `n` elements of each reduction, ready to broadcast to this value.
     #[track_caller]
-    pub(super) fn countdown(self, axes: AxisSet) -> Self {
+    fn countdown(self, axes: AxisSet) -> Self {
         let (own, terms) = (self.shape(), self.terms(axes));
         let shape: Dims =
             (0..own.len()).map(|axis| if axes.contains(axis) { own[axis] } else { 1 }).collect();

@@ -1,17 +1,16 @@
-//! Softmax and the losses that are built on logits.
+//! Softmax and its logarithms.
 
 use tapegrad_kernels::Float;
-use tapegrad_kernels::math::Binary;
 
-use super::Axis;
 use super::axes::axis_of;
-use crate::tape::{Operand, Var};
-use crate::tensor::shape::same;
+use super::{Axes, Axis};
+use crate::graph::{AxisSet, Reduction};
+use crate::tape::Var;
 
-impl<'t, T: Float> Var<'t, T> {
+impl<T: Float> Var<'_, T> {
     /// The logits less their largest, which changes no softmax and keeps `exp` finite.
     #[track_caller]
-    fn shifted(self, axis: usize) -> Self {
+    pub(super) fn shifted(self, axis: usize) -> Self {
         if self.is_empty() { self } else { self - self.detach().max_keep(axis) }
     }
 
@@ -31,69 +30,26 @@ impl<'t, T: Float> Var<'t, T> {
         shifted - shifted.exp().sum_keep(axis).ln()
     }
 
-    /// The mean softmax cross-entropy of logits of shape `[.., classes]`, with one label a row.
+    /// `ln Σ eˣ` over some axes, which are dropped. It does not overflow.
     #[track_caller]
-    pub fn cross_entropy(self, labels: &[usize]) -> Self {
-        let mut rows = self.shape().0;
-        let last = axis_of("cross_entropy", -1, &rows);
-        let classes = std::mem::replace(&mut rows[last], 1);
-        let fits = labels.len() == rows.iter().product();
-        assert!(
-            fits,
-            "cross_entropy: logits of shape {:?} do not fit {} labels",
-            self.shape(),
-            labels.len()
-        );
-        let labels = self.tape.indices_below("cross_entropy", labels, &rows, classes);
-        let shifted = self.shifted(last);
-        let right = labels.eq(self.tape.arange(classes)).mul_or_zero(shifted).sum_keep(last);
-        (shifted.exp().sum_keep(last).ln() - right).mean()
+    pub fn logsumexp_over(self, axes: impl Axes) -> Self {
+        let axes = self.axis_set("logsumexp_over", axes);
+        self.log_of_sum(axes).without(axes)
     }
 
-    /// The target of a loss, which is never broadcast.
+    /// `ln Σ eˣ` over some axes, which stay with length one.
     #[track_caller]
-    #[inline]
-    pub(crate) fn target(self, loss: &str, target: impl Operand<'t, T>) -> Self {
-        let target = target.on(self.tape);
-        let fits = self.with_shape(|own| target.with_shape(|other| same(own, other)));
-        assert!(
-            fits,
-            "{loss}: the prediction has shape {:?} but the target has shape {:?}",
-            self.shape(),
-            target.shape()
-        );
-        target
+    pub fn logsumexp_keep(self, axes: impl Axes) -> Self {
+        self.log_of_sum(self.axis_set("logsumexp_keep", axes))
     }
 
-    /// The squared error, averaged over every element.
     #[track_caller]
-    #[inline]
-    pub fn mse(self, target: impl Operand<'t, T>) -> Self {
-        (self - self.target("mse", target)).square().mean()
-    }
-
-    /// The cross-entropy of the sigmoid of these logits, averaged over every element.
-    #[track_caller]
-    #[inline]
-    pub fn bce_with_logits(self, target: impl Operand<'t, T>) -> Self {
-        self.binary(Binary::LogisticLoss, self.target("bce_with_logits", target)).mean()
-    }
-
-    /// The textbook cost `1/(2m) Σ (ŷ - y)²`: summed over the outputs and averaged over the `m` rows.
-    #[track_caller]
-    pub fn squared_error_cost(self, target: impl Operand<'t, T>) -> Self {
-        let errors = (self - self.target("squared_error_cost", target)).square();
-        errors.sum() * self.tape.constant(0.5 / self.rows())
-    }
-
-    /// The textbook logistic cost of these logits: summed over the outputs and averaged over the rows.
-    #[track_caller]
-    pub fn logistic_cost(self, target: impl Operand<'t, T>) -> Self {
-        let losses = self.binary(Binary::LogisticLoss, self.target("logistic_cost", target));
-        losses.sum() * self.tape.constant(1.0 / self.rows())
-    }
-
-    fn rows(self) -> f64 {
-        self.with_shape(|shape| shape.first().map_or(1.0, |&rows| rows as f64))
+    fn log_of_sum(self, axes: AxisSet) -> Self {
+        let mut shift = self.tape.constant(0.0);
+        if !self.is_empty() {
+            let largest = self.detach().reduce(Reduction::Max, axes, true);
+            shift = largest.is_finite().mul_or_zero(largest);
+        }
+        (self - shift).exp().reduce(Reduction::Sum, axes, true).ln() + shift
     }
 }

@@ -61,7 +61,6 @@ impl<'g> Work<'g> {
             Op::Reduce { by, axes, keep } => {
                 let fold = match by {
                     Reduction::Sum => Fold::Sum,
-                    Reduction::Product => Fold::Product,
                     Reduction::Max | Reduction::FirstMax => Fold::Max,
                     Reduction::Min => Fold::Min,
                 };

@@ -1,0 +1,139 @@
+//! Softmax cross-entropy. The classes are along the last axis.
+
+use tapegrad_kernels::{Dims, Float};
+
+use super::axes::axis_of;
+use super::random::check_share;
+use crate::tape::{Operand, Var};
+
+/// The settings of [`Var::cross_entropy_with`]: `CrossEntropy::new().ignore(PAD).smoothing(0.1)`.
+#[derive(Clone, Copy, Default)]
+pub struct CrossEntropy<'t, T = f32> {
+    weights: Option<Var<'t, T>>,
+    ignored: Option<usize>,
+    smoothing: f64,
+}
+
+impl<'t, T: Float> CrossEntropy<'t, T> {
+    /// The plain loss.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives each class a weight. A mean over labels then divides by the sum of their weights.
+    pub fn weights(self, weights: Var<'t, T>) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// Leaves out the rows with this label, which need not be a class.
+    pub fn ignore(self, label: usize) -> Self {
+        Self { ignored: Some(label), ..self }
+    }
+
+    /// Spreads this share of each target evenly over all classes.
+    pub fn smoothing(self, smoothing: f64) -> Self {
+        Self { smoothing, ..self }
+    }
+
+    /// `values`, whose last axis has the classes, times the weight of each class.
+    #[track_caller]
+    fn weigh(&self, values: Var<'t, T>) -> Var<'t, T> {
+        let Some(weights) = self.weights else { return values };
+        let (own, given) = (values.shape(), weights.shape());
+        assert!(
+            own[own.len() - 1..] == *given,
+            "cross_entropy: weights of shape {given:?} do not fit logits of shape {own:?}"
+        );
+        values.mul_or_zero(weights)
+    }
+}
+
+impl<'t, T: Float> Var<'t, T> {
+    /// The mean softmax cross-entropy of logits of shape `[.., classes]`, with one label a row.
+    #[track_caller]
+    pub fn cross_entropy(self, labels: &[usize]) -> Self {
+        let (rows, last, classes) = self.label_shape(labels);
+        let labels = self.tape.indices_below("cross_entropy", labels, &rows, classes);
+        let shifted = self.shifted(last);
+        let right = labels.eq(self.tape.arange(classes)).mul_or_zero(shifted).sum_keep(last);
+        (shifted.exp().sum_keep(last).ln() - right).mean()
+    }
+
+    /// The mean cross-entropy with class weights, an ignored label or smoothing. It is zero if no
+    /// row counts.
+    #[track_caller]
+    pub fn cross_entropy_with(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> Self {
+        let (losses, counts) = self.labelled_losses(labels, settings);
+        let total = counts.sum();
+        losses.sum() / (total + total.logical_not())
+    }
+
+    /// The cross-entropy of each row, in the shape of the logits less their last axis.
+    #[track_caller]
+    pub fn cross_entropy_each(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> Self {
+        self.labelled_losses(labels, settings).0.squeeze(-1)
+    }
+
+    /// The mean cross-entropy against a probability for each class of each row.
+    #[track_caller]
+    pub fn soft_cross_entropy(self, target: impl Operand<'t, T>) -> Self {
+        self.soft_cross_entropy_each(target, CrossEntropy::new()).mean()
+    }
+
+    /// The cross-entropy of each row against a probability for each class.
+    #[track_caller]
+    pub fn soft_cross_entropy_each(
+        self,
+        target: impl Operand<'t, T>,
+        settings: CrossEntropy<'t, T>,
+    ) -> Self {
+        let (mut target, own) = (self.target("cross_entropy", target), self.shape());
+        let (last, smoothing) = (axis_of("cross_entropy", -1, &own), settings.smoothing);
+        check_share("cross_entropy: the smoothing", smoothing);
+        assert!(settings.ignored.is_none(), "cross_entropy: probabilities have no label to ignore");
+        if smoothing > 0.0 {
+            target = target * (1.0 - smoothing) + smoothing / own[last] as f64;
+        }
+        -settings.weigh(target).mul_or_zero(self.log_softmax(last)).sum_over(last)
+    }
+
+    /// The shape `[.., 1]` of the labels, the last axis, and its length.
+    #[track_caller]
+    #[inline]
+    fn label_shape(self, labels: &[usize]) -> (Dims, usize, usize) {
+        let mut rows = self.shape().0;
+        let last = axis_of("cross_entropy", -1, &rows);
+        let classes = std::mem::replace(&mut rows[last], 1);
+        assert!(
+            labels.len() == rows.iter().product(),
+            "cross_entropy: logits of shape {:?} do not fit {} labels",
+            self.shape(),
+            labels.len()
+        );
+        (rows, last, classes)
+    }
+
+    /// The loss of each row, and how much the row counts in a mean, both of shape `[.., 1]`.
+    #[track_caller]
+    fn labelled_losses(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> (Self, Self) {
+        let ((rows, last, classes), tape) = (self.label_shape(labels), self.tape);
+        let CrossEntropy { ignored, smoothing, .. } = settings;
+        check_share("cross_entropy: the smoothing", smoothing);
+        let counted: Vec<bool> = labels.iter().map(|&label| Some(label) != ignored).collect();
+        let labels: Vec<usize> =
+            labels.iter().zip(&counted).map(|(&label, &counts)| if counts { label } else { 0 }).collect();
+        let labels = tape.indices_below("cross_entropy", &labels, &rows, classes);
+        let counted = tape.mask(&counted, &rows);
+
+        let terms = settings.weigh(self.log_softmax(last));
+        let mut losses = terms.gather_node(last, labels) * (smoothing - 1.0);
+        if smoothing > 0.0 {
+            losses -= terms.mean_keep(last) * smoothing;
+        }
+        let counts = match settings.weights {
+            Some(weights) => weights.take(0, labels) * counted,
+            None => counted,
+        };
+        (counted.mul_or_zero(losses), counts)
+    }
+}
