@@ -8,8 +8,8 @@ pub use tapegrad_nn::*;
 /// Everything that most programs need: `use tapegrad::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Activation, Adagrad, Adam, AdamW, Init, Layer, Linear, Mlp, Module, RmsProp, Schedule, Sgd,
-        TrainError, Trainer,
+        Activation, Adagrad, Adam, AdamW, Init, Layer, Lbfgs, Linear, Mlp, Module, OneVsRest,
+        RmsProp, Schedule, Sgd, TrainError, Trainer,
     };
     pub use tapegrad_autodiff::{Attention, Conv, CrossEntropy, Order, Pool};
     pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};

@@ -11,24 +11,29 @@ pub(crate) fn read<V>(path: &Path, read: impl FnOnce(File) -> Result<V>) -> Resu
     File::open(path).map_err(DataError::from).and_then(read).map_err(|e| e.in_file(Some(path)))
 }
 
-/// Writes a new file beside `path` and renames it, so that a failure leaves the old one whole.
+/// [`replace_file`], which names the file in any error.
 pub(crate) fn replace(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
-    let attempt = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new(""));
-        // Created by hand to get ordinary permissions, not a temporary file's private ones.
-        let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        let mut writer = BufWriter::new(draft.as_file());
-        write(&mut writer)?;
-        writer.flush()?;
-        drop(writer);
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        Ok(())
-    };
-    attempt().map_err(|cause| DataError::from(cause).in_file(Some(path)))
+    replace_file(path, write).map_err(|cause| DataError::from(cause).in_file(Some(path)))
+}
+
+/// Writes a new file beside `path` and renames it, so that a failure leaves the old one whole.
+pub fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    // Created by hand to get ordinary permissions, not a temporary file's private ones.
+    let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let mut writer = BufWriter::new(draft.as_file());
+    write(&mut writer)?;
+    writer.flush()?;
+    drop(writer);
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 /// The bytes of `source`, unpacked if they are in the gzip format.

@@ -38,6 +38,8 @@ pub use split::{Split, balanced_class_weights, shuffled_order};
 
 #[cfg(feature = "files")]
 pub use error::DataError;
+#[cfg(feature = "files")]
+pub use file::replace_file;
 #[cfg(feature = "ndarray")]
 pub use ndarrays::{from_ndarray, to_ndarray};
 #[cfg(feature = "files")]

@@ -80,7 +80,7 @@ fn float_parameter(generics: &Generics) -> Option<&Ident> {
     };
     let found = generics.type_params().find(|parameter| {
         parameter.bounds.iter().any(is_float)
-            || matches!(&parameter.default, Some(Type::Path(default)) if is_sign(&default.path))
+            || matches!(&parameter.default, Some((_, Type::Path(default))) if is_sign(&default.path))
             || bounded_later(&parameter.ident)
     });
     found.map(|parameter| &parameter.ident)

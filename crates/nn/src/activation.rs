@@ -36,6 +36,7 @@ impl Activation {
 }
 
 impl<T: Float> Layer<T> for Activation {
+    #[track_caller]
     #[inline]
     fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
         match self {

@@ -10,7 +10,7 @@ use crate::Module;
 /// A [`Module`] with one input and one output. Any other kind just has methods of its own.
 pub trait Layer<T: Float = f32>: Module<T> {
     /// Records the output for `x`.
-    #[track_caller]
+    // No `#[track_caller]` here: it would pass to users' layers and hide the line at fault in them.
     fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T>;
 
     /// The output for `inputs` in evaluation mode, from a plan that this thread keeps for the
@@ -31,6 +31,7 @@ pub trait Layer<T: Float = f32>: Module<T> {
 }
 
 impl<T: Float, L: Layer<T> + ?Sized> Layer<T> for Box<L> {
+    #[track_caller]
     #[inline]
     fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
         L::forward(self, x)

@@ -21,22 +21,28 @@
 extern crate self as tapegrad_nn;
 
 mod activation;
+#[cfg(feature = "files")]
+mod checkpoint;
 mod containers;
 mod init;
 mod layer;
 mod linear;
 mod mlp;
 mod module;
+mod one_vs_rest;
 mod path;
 mod summary;
 mod train;
 
 pub use activation::Activation;
+#[cfg(feature = "files")]
+pub use checkpoint::{Checkpoint, CheckpointError};
 pub use init::Init;
 pub use layer::Layer;
 pub use linear::Linear;
 pub use mlp::Mlp;
 pub use module::{Module, Visitor};
+pub use one_vs_rest::OneVsRest;
 pub use path::ParamPath;
 pub use summary::Summary;
 #[doc(hidden)]

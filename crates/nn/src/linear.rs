@@ -35,6 +35,7 @@ impl<T: Float> Linear<T> {
 }
 
 impl<T: Float> Layer<T> for Linear<T> {
+    #[track_caller]
     #[inline]
     fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
         let product = x.linear(&self.weight);

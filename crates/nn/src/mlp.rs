@@ -40,6 +40,7 @@ impl<T: Float> Mlp<T> {
 }
 
 impl<T: Float> Layer<T> for Mlp<T> {
+    #[track_caller]
     #[inline]
     fn forward<'t>(&self, mut x: Var<'t, T>) -> Var<'t, T> {
         for (depth, layer) in self.layers.iter().enumerate() {

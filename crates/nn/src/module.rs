@@ -114,4 +114,30 @@ pub trait Module<T: Float = f32> {
     fn summary(&self) -> Summary {
         Summary::new(self.named_params())
     }
+
+    /// Writes its parameters and buffers as safetensors, which PyTorch reads as a `state_dict`.
+    ///
+    /// # Errors
+    /// If the file cannot be written. An older file at `path` is then still whole.
+    #[cfg(feature = "files")]
+    #[track_caller]
+    fn save(&self, path: impl AsRef<std::path::Path>) -> Result<(), crate::CheckpointError>
+    where
+        Self: Sized,
+    {
+        crate::Checkpoint::of(self).save(path)
+    }
+
+    /// Reads its parameters and buffers, by name, from a safetensors file.
+    ///
+    /// # Errors
+    /// If the file is damaged or its tensors are not this model's. Nothing has then changed.
+    #[cfg(feature = "files")]
+    #[track_caller]
+    fn load(&mut self, path: impl AsRef<std::path::Path>) -> Result<(), crate::CheckpointError>
+    where
+        Self: Sized,
+    {
+        crate::Checkpoint::open(path)?.restore(self)
+    }
 }

@@ -1,10 +1,10 @@
-//! Why a step was refused.
+//! Why training could not go on.
 
 use std::fmt;
 
 use tapegrad_autodiff::Fault;
 
-/// Why a step was refused. That step changed no weight, buffer or optimizer state.
+/// Why training could not go on. A refused step changes no weight, buffer or optimizer state.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub enum TrainError {
@@ -18,6 +18,11 @@ pub enum TrainError {
         /// Their paths.
         params: Vec<String>,
     },
+    /// A callback of [`Fit`](crate::Fit) returned an error. The steps before it stand.
+    Callback {
+        /// What that error said.
+        message: String,
+    },
 }
 
 impl fmt::Display for TrainError {
@@ -30,6 +35,7 @@ impl fmt::Display for TrainError {
                     None => f.write_str("a sum overflowed"),
                 }
             }
+            Self::Callback { message } => write!(f, "a callback failed: {message}"),
             Self::Unreached { params } => write!(
                 f,
                 "the loss does not depend on `{}`. Freeze what should not be trained or, if the \

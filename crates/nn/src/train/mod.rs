@@ -1,13 +1,26 @@
 //! Optimizers, and the loops that drive them.
 
+mod callback;
+mod early_stopping;
 mod error;
+mod fit;
 mod gradients;
+mod history;
+mod lbfgs;
+mod line_search;
 mod optimizer;
-mod schedule;
-mod slots;
+pub(crate) mod progress;
+#[cfg(feature = "progress")]
+mod progress_bar;
+pub(crate) mod schedule;
+pub(crate) mod slots;
 mod trainer;
 
+pub use callback::{Status, Verdict};
 pub use error::TrainError;
+pub use fit::Fit;
+pub use history::{History, Stop};
+pub use lbfgs::Lbfgs;
 pub use optimizer::{Adagrad, Adam, AdamW, Optimizer, RmsProp, Sgd};
 pub use schedule::Schedule;
 pub use trainer::Trainer;

@@ -5,7 +5,7 @@ use tapegrad_kernels::{Rule, Update};
 /// Any of [`Sgd`], [`Adam`], [`AdamW`], [`RmsProp`] and [`Adagrad`], which all convert into it.
 /// These hold settings only: the state is the [`Trainer`](crate::Trainer)'s.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Optimizer(pub(super) Update);
+pub struct Optimizer(pub(crate) Update);
 
 #[track_caller]
 pub(super) fn not_negative(name: &str, value: f64) -> f64 {

@@ -23,11 +23,13 @@ pub(crate) struct State<T> {
     pub beta_powers: [f64; 2],
     /// The sum of the gradients that wait for an update, if there are any.
     pub pending: Vec<T>,
+    /// While early stopping watches: the parameter at the best epoch.
+    pub best: Vec<T>,
 }
 
 impl<T> Default for State<T> {
     fn default() -> Self {
-        Self { moments: Vec::new(), beta_powers: [1.0; 2], pending: Vec::new() }
+        Self { moments: Vec::new(), beta_powers: [1.0; 2], pending: Vec::new(), best: Vec::new() }
     }
 }
 
@@ -61,13 +63,24 @@ impl<T: Float> Slots<T> {
 
     #[cold]
     fn find_or_add(&mut self, path: &ParamPath<'_>, id: ParamId) -> usize {
-        *self.positions.entry(id).or_insert_with(|| {
-            let name = path.to_string();
-            let group = self.groups.iter().find(|group| (group.includes)(&name));
-            let own = group.map(|group| group.optimizer);
-            self.slots.push(Slot { id, own, state: State::default() });
-            self.slots.len() - 1
-        })
+        if let Some(&position) = self.positions.get(&id) {
+            return position;
+        }
+        let own = self.group_of(&path.to_string());
+        self.positions.insert(id, self.slots.len());
+        self.slots.push(Slot { id, own, state: State::default() });
+        self.slots.len() - 1
+    }
+
+    /// The state of a parameter that has been trained.
+    #[cfg(feature = "files")]
+    pub fn state(&self, id: ParamId) -> Option<&State<T>> {
+        self.positions.get(&id).map(|&position| &self.slots[position].state)
+    }
+
+    /// The optimizer of the group that a parameter belongs to, if any.
+    pub fn group_of(&self, name: &str) -> Option<Optimizer> {
+        self.groups.iter().find(|group| (group.includes)(name)).map(|group| group.optimizer)
     }
 
     pub fn is_empty(&self) -> bool {

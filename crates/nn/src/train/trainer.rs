@@ -5,7 +5,7 @@ use tapegrad_kernels::Update;
 
 use super::gradients::{self, commit, dot};
 use super::optimizer::not_negative;
-use super::schedule::Plateau;
+use super::progress::Progress;
 use super::slots::{Group, Slots};
 use super::{Optimizer, Schedule, TrainError};
 use crate::{Module, ParamPath};
@@ -23,19 +23,6 @@ pub struct Trainer<T = f32> {
     allow_unused: bool,
     pub(crate) slots: Slots<T>,
     pub(crate) progress: Progress,
-}
-
-/// How far training has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Progress {
-    pub seed: u64,
-    pub steps: u64,
-    pub updates: u64,
-    /// How many steps' gradients wait for an update.
-    pub pending: u64,
-    /// What [`Trainer::set_rate`] was last given.
-    pub rate: Option<f64>,
-    pub plateau: Plateau,
 }
 
 impl<T: Float> Trainer<T> {
@@ -200,6 +187,11 @@ impl<T: Float> Trainer<T> {
     /// How many steps have succeeded.
     pub fn steps(&self) -> u64 {
         self.progress.steps
+    }
+
+    /// How many epochs [`Trainer::fit`] has finished, over all calls.
+    pub fn epochs(&self) -> usize {
+        self.progress.epochs
     }
 
     /// The learning rate of the next update, for parameters in no group.
