@@ -177,7 +177,10 @@ impl<T: Float> Dataset<T> {
     pub fn one_hot(&self, classes: usize) -> Dataset<T, Tensor<T>> {
         let mut values = vec![T::zero(); self.len() * classes];
         for (row, &label) in self.targets.iter().enumerate() {
-            assert!(label < classes, "one_hot: label {label} is out of range for {classes} classes");
+            assert!(
+                label < classes,
+                "one_hot: label {label} is out of range for {classes} classes"
+            );
             values[row * classes + label] = T::one();
         }
         Dataset::new(self.inputs.clone(), Tensor::from_vec(values, [self.len(), classes]))

@@ -1,5 +1,7 @@
 //! What the text of one cell means. Cells arrive here without surrounding spaces.
 
+use std::hint::select_unpredictable;
+
 use unicode_normalization::UnicodeNormalization;
 
 /// The character between a number's whole part and its fraction. The other one groups thousands.
@@ -44,6 +46,36 @@ pub(super) fn is_one_of(text: &str, words: &[&str]) -> bool {
 /// The finite number that the cell spells, if any.
 #[inline]
 pub(super) fn number(text: &str, mark: DecimalMark) -> Option<f64> {
+    short_decimal(text, mark).or_else(|| any_number(text, mark))
+}
+
+/// A sign, a mark and up to 15 digits: most cells of most files. The digits and the power of ten
+/// are both exact, so one division rounds correctly. Unlike a general parser, this does not branch
+/// on the sign or on the mark's place, which a processor cannot predict.
+#[inline]
+fn short_decimal(text: &str, mark: DecimalMark) -> Option<f64> {
+    const POWERS: [f64; 16] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let mark = if mark == DecimalMark::Point { b'.' } else { b',' };
+    let negative = *text.as_bytes().first()? == b'-';
+    let bytes = &text.as_bytes()[usize::from(negative)..];
+    if bytes.len() >= POWERS.len() {
+        return None;
+    }
+    let (mut whole, mut digits, mut marks, mut decimals) = (0_i64, 0, 0, 0);
+    for &byte in bytes {
+        let is_digit = byte.is_ascii_digit();
+        whole = select_unpredictable(is_digit, whole * 10 + i64::from(byte & 15), whole);
+        digits += usize::from(is_digit);
+        decimals += marks;
+        marks += usize::from(byte == mark);
+    }
+    (digits > 0 && marks <= 1 && digits + marks == bytes.len()).then(|| {
+        f64::from_bits((whole as f64 / POWERS[decimals]).to_bits() | u64::from(negative) << 63)
+    })
+}
+
+fn any_number(text: &str, mark: DecimalMark) -> Option<f64> {
     let plain = match mark {
         DecimalMark::Point => fast_float2::parse(text).ok(),
         DecimalMark::Comma => with_decimal_comma(text),
@@ -108,7 +140,7 @@ pub(super) enum Clue {
 }
 
 pub(super) fn decimal_clue(text: &str) -> Option<Clue> {
-    if !text.contains(['.', ',']) {
+    if !text.bytes().any(|byte| byte == b'.' || byte == b',') {
         return None;
     }
     match (number(text, DecimalMark::Point), number(text, DecimalMark::Comma)) {
@@ -122,16 +154,17 @@ pub(super) fn decimal_clue(text: &str) -> Option<Clue> {
 /// The text without the differences that a reader cannot see: of Unicode form, of spacing, and of
 /// invisible characters.
 fn tidy(text: &str) -> String {
-    let visible = |c: &char| {
-        c.is_whitespace() || !(c.is_control() || matches!(c, '\u{200b}' | '\u{feff}'))
-    };
+    let visible =
+        |c: &char| c.is_whitespace() || !(c.is_control() || matches!(c, '\u{200b}' | '\u{feff}'));
     let text: String = text.nfkc().filter(visible).collect();
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The form in which two names or labels count as the same.
 pub(super) fn folded(text: &str) -> String {
-    let mut text = tidy(text).to_lowercase();
+    let text = tidy(text);
+    let unquoted = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let mut text = unquoted.unwrap_or(&text).to_lowercase();
     if text.len() > 1 && text.ends_with('.') {
         text.pop();
     }

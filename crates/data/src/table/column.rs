@@ -16,13 +16,19 @@ pub(super) const FEW_SPELLINGS: usize = 64;
 pub(super) struct Texts {
     codes: Vec<u32>,
     spellings: IndexSet<Box<str>, RandomState>,
+    /// Whether these cells only continue a column, and so cannot tell what it holds.
+    is_continuation: bool,
 }
 
 impl Texts {
-    fn push(&mut self, text: &str) {
+    fn code(&mut self, text: &str) -> u32 {
         let known = self.spellings.get_index_of(text);
-        let code = known.unwrap_or_else(|| self.spellings.insert_full(text.into()).0);
-        self.codes.push(code as u32);
+        known.unwrap_or_else(|| self.spellings.insert_full(text.into()).0) as u32
+    }
+
+    fn push(&mut self, text: &str) {
+        let code = self.code(text);
+        self.codes.push(code);
     }
 
     fn get(&self, row: usize) -> &str {
@@ -133,12 +139,46 @@ impl<T: Float> Cells<T> {
         match self {
             Self::Numbers(numbers) => numbers.push(text, mark),
             Self::Texts(texts) => {
-                let was_full = texts.spellings.len() == FEW_SPELLINGS;
+                let was_full = texts.spellings.len() == FEW_SPELLINGS && !texts.is_continuation;
                 texts.push(text);
                 if was_full && texts.spellings.len() > FEW_SPELLINGS {
                     self.forget_spellings_of_numbers(mark);
                 }
             }
+        }
+    }
+
+    /// No cells, stored as these are, to be filled elsewhere and then [appended](Self::append).
+    pub fn continuation(&self) -> Self {
+        match self {
+            Self::Texts(_) => Self::Texts(Texts { is_continuation: true, ..Texts::default() }),
+            Self::Numbers(_) => {
+                Self::Numbers(Numbers { values: Vec::with_capacity(64), words: vec![] })
+            }
+        }
+    }
+
+    /// The same as pushing each cell of `more`.
+    pub fn append(&mut self, more: &Self, mark: DecimalMark) {
+        match (&mut *self, more) {
+            (Self::Numbers(numbers), Self::Numbers(more)) => {
+                let above = numbers.values.len();
+                numbers
+                    .words
+                    .extend(more.words.iter().map(|(row, text)| (above + row, text.clone())));
+                numbers.values.extend(&more.values);
+            }
+            (Self::Texts(texts), Self::Texts(more))
+                if texts.spellings.len() > FEW_SPELLINGS
+                    || more.spellings.is_subset(&texts.spellings) =>
+            {
+                let codes: Vec<u32> = more.spellings.iter().map(|text| texts.code(text)).collect();
+                texts.codes.extend(more.codes.iter().map(|&code| codes[code as usize]));
+            }
+            (_, Self::Texts(more)) => {
+                (0..more.codes.len()).for_each(|row| self.push(more.get(row), mark));
+            }
+            (Self::Texts(_), Self::Numbers(_)) => unreachable!("only numbers continue as numbers"),
         }
     }
 
@@ -190,7 +230,7 @@ impl<T: Float> Cells<T> {
             Self::Numbers(numbers) => {
                 gather(&|row| numbers.word(row).is_none().then(|| numbers.values[row]))
             }
-            Self::Texts(Texts { codes, spellings }) => {
+            Self::Texts(Texts { codes, spellings, .. }) => {
                 let values: Vec<_> = spellings.iter().map(|text| value_of(text, mark)).collect();
                 gather(&|row| values[codes[row] as usize])
             }

@@ -85,7 +85,9 @@ impl TableEncoding {
             };
             match fitted {
                 Some(feature) => features.push(feature),
-                None => left_out.push((name.to_owned(), super::describe::why_left_out(kind).into())),
+                None => {
+                    left_out.push((name.to_owned(), super::describe::why_left_out(kind).into()))
+                }
             }
         }
         if features.is_empty() {
@@ -128,7 +130,9 @@ impl TableEncoding {
     pub fn inputs<T: Float>(&self, table: &Table<T>) -> Result<Tensor<T>> {
         let (rows, width) = (table.len(), self.width());
         if rows as u64 * width as u64 >= MAX_INPUT_VALUES {
-            return Err(table.error(format!("{rows} rows of {width} inputs are past the limit of 2³²")));
+            return Err(
+                table.error(format!("{rows} rows of {width} inputs are past the limit of 2³²"))
+            );
         }
         let mut inputs = vec![T::zero(); rows * width];
         let mut start = 0;
@@ -339,7 +343,8 @@ fn levels_noting_merges<T: Float>(
 ) -> Result<Levels> {
     let found = train.levels_at(column)?;
     if !found.merged.is_empty() {
-        let (name, merged) = (quoted(train.name(column)), listed(found.merged.iter().map(|s| &**s)));
+        let (name, merged) =
+            (quoted(train.name(column)), listed(found.merged.iter().map(|s| &**s)));
         notes.push(format!("In {name}, read as another spelling of the same label: {merged}."));
     }
     Ok(found)

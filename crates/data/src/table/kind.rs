@@ -136,8 +136,20 @@ impl Census {
 }
 
 fn names_an_identifier(heading: &str) -> bool {
-    const WHOLE: [&str; 11] =
-        ["", "#", "index", "idx", "no", "no.", "nr", "row", "rownames", "rownumber", "unnamed: 0"];
+    const WHOLE: [&str; 12] = [
+        "",
+        "#",
+        "index",
+        "idx",
+        "no",
+        "no.",
+        "nr",
+        "obs",
+        "row",
+        "rownames",
+        "rownumber",
+        "unnamed: 0",
+    ];
     let words: Vec<&str> = heading.split([' ', '_', '-', '.']).collect();
     let camel_case = heading.strip_suffix("Id").or(heading.strip_suffix("ID"));
     cell::is_one_of(heading, &WHOLE)

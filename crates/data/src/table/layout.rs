@@ -8,7 +8,7 @@ use super::records::{Row, Rows};
 
 /// The rows of a sample, up to any fault: reading the whole file will report that.
 pub(super) fn rows_of(sample: &str, delimiter: u8) -> Vec<Row> {
-    let (mut source, mut row) = (Rows::new(sample.as_bytes(), delimiter), Row::default());
+    let (mut source, mut row) = (Rows::new(sample.as_bytes(), delimiter, 0), Row::default());
     std::iter::from_fn(|| source.next_into(&mut row).ok()?.then(|| row.clone())).collect()
 }
 

@@ -1,5 +1,6 @@
 //! Tables as people save them, and their encoding as a network's inputs.
 
+mod builder;
 mod cell;
 mod column;
 mod describe;
@@ -205,14 +206,18 @@ impl<T: Float> Table<T> {
                 None if cell::decimal_clue(text).is_some() => {
                     format!("does not fit the file's {}", describe::decimal_mark(mark))
                 }
-                None => "is not a number; correct or empty the cell, or leave the column out".into(),
+                None => {
+                    "is not a number; correct or empty the cell, or leave the column out".into()
+                }
             })
         })
     }
 
     fn levels_at(&self, column: usize) -> Result<Levels> {
         self.source.columns[column].cells.levels(&self.rows, self.source.mark).map_err(|row| {
-            self.cell_error(column, row, |_| format!("has too many digits for a label in {}", T::NAME))
+            self.cell_error(column, row, |_| {
+                format!("has too many digits for a label in {}", T::NAME)
+            })
         })
     }
 

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use csv::StringRecord;
+use memchr::memchr;
 
 use crate::error::{DataError, Result};
 
@@ -30,7 +31,7 @@ impl<R: Read> Read for LineFeeds<R> {
                 }
                 (buffer[0], len) = (b'\n', 1);
             }
-            if self.previous != b'\r' && !buffer[..len].contains(&b'\r') {
+            if self.previous != b'\r' && memchr(b'\r', &buffer[..len]).is_none() {
                 self.previous = buffer[len - 1];
                 return Ok(len);
             }
@@ -51,19 +52,46 @@ impl<R: Read> Read for LineFeeds<R> {
 
 #[derive(Clone, Default)]
 pub(super) struct Row {
-    record: StringRecord,
+    /// The cells, with one byte between neighbours.
+    text: String,
+    /// Where each cell starts, and where a further one would.
+    starts: Vec<usize>,
     pub line: usize,
 }
 
 impl Row {
+    fn set_cells(&mut self, record: &StringRecord) {
+        self.text.clear();
+        self.starts.clear();
+        for cell in record {
+            self.starts.push(self.text.len());
+            self.text.extend([cell, " "]);
+        }
+        self.starts.push(self.text.len());
+    }
+
+    /// Cuts a line that has no quotes, which a vector search does faster than `csv`.
+    pub fn set_unquoted(&mut self, text: &str, delimiter: u8) {
+        text.clone_into(&mut self.text);
+        self.starts.clear();
+        self.starts.push(0);
+        self.starts.extend(memchr::memchr_iter(delimiter, text.as_bytes()).map(|end| end + 1));
+        self.starts.push(text.len() + 1);
+    }
+
     pub fn len(&self) -> usize {
-        self.record.len()
+        self.starts.len() - 1
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.filled().next().is_none()
     }
 
     /// The cell without surrounding spaces. Past the row's end, cells are empty.
     #[inline]
     pub fn cell(&self, column: usize) -> &str {
-        let text = self.record.get(column).unwrap_or_default();
+        let Some(&[start, next]) = self.starts.get(column..column + 2) else { return "" };
+        let text = &self.text[start..next - 1];
         match text.as_bytes() {
             [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
             _ => text.trim(),
@@ -81,72 +109,72 @@ impl Row {
 
 pub(super) struct Rows<R> {
     csv: csv::Reader<LineFeeds<R>>,
+    record: StringRecord,
     delimiter: char,
+    lines_above: usize,
 }
 
 impl<R: Read> Rows<R> {
-    pub fn new(text: R, delimiter: u8) -> Self {
+    pub fn new(text: R, delimiter: u8, lines_above: usize) -> Self {
         let csv = csv::ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
             .flexible(true)
             .buffer_capacity(1 << 16)
             .from_reader(LineFeeds::new(text));
-        Self { csv, delimiter: delimiter.into() }
+        Self { csv, record: StringRecord::new(), delimiter: delimiter.into(), lines_above }
+    }
+
+    /// The number of line ends passed, those above the text included.
+    pub fn lines_read(&self) -> usize {
+        self.lines_above + self.csv.position().line() as usize - 1
+    }
+
+    pub fn bytes_read(&self) -> usize {
+        self.csv.position().byte() as usize
     }
 
     /// Reads the next row that is not blank into `row`. Returns false at the end.
     pub fn next_into(&mut self, row: &mut Row) -> Result<bool> {
         loop {
-            match self.csv.read_record(&mut row.record) {
+            match self.csv.read_record(&mut self.record) {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
                 Err(error) => return Err(self.explain(error)),
             }
-            let text = row.record.as_slice();
+            let text = self.record.as_slice();
             let breaks = if text.contains('\n') { text.matches('\n').count() } else { 0 };
             // Every line has an end, so only an open quote carries a row to the end of the text.
             let unclosed = self.csv.get_ref().exhausted;
-            row.line = self.csv.position().line() as usize - breaks - usize::from(!unclosed);
-            if unclosed || (breaks > 0 && self.swallows_rows(row)) {
+            row.line = self.lines_read() + usize::from(unclosed) - breaks;
+            if unclosed || (breaks > 0 && self.swallowed_rows()) {
                 let cause = "a quote opens in this row and is not closed; close it or remove it";
                 return Err(DataError::new(cause).at_line(row.line));
             }
-            if text.contains('"') && text.contains(" \"") {
-                row.record = self.with_padded_quotes_joined(&row.record);
+            if text.contains(" \"") {
+                self.record = self.with_padded_quotes_joined();
             }
-            if row.filled().next().is_some() {
+            row.set_cells(&self.record);
+            if !row.is_blank() {
                 return Ok(true);
             }
         }
     }
 
-    /// Fills `batch` with the next rows. At the end it becomes shorter, and then empty.
-    pub fn next_batch(&mut self, batch: &mut Vec<Row>, rows: usize) -> Result<()> {
-        batch.resize_with(rows, Row::default);
-        for index in 0..rows {
-            if !self.next_into(&mut batch[index])? {
-                batch.truncate(index);
-                break;
-            }
-        }
-        Ok(())
-    }
-
     /// Whether an open quote ran on to the opening quote of a later row, leaving its closing one.
-    fn swallows_rows(&self, row: &Row) -> bool {
-        row.cells().any(|cell| {
+    fn swallowed_rows(&self) -> bool {
+        self.record.iter().any(|cell| {
             cell.contains('\n')
                 && cell.ends_with('"')
                 && cell.matches('"').count() % 2 == 1
-                && cell.matches(self.delimiter).count() + 1 >= row.len()
+                && cell.matches(self.delimiter).count() + 1 >= self.record.len()
         })
     }
 
     /// `csv` takes a quote after a space as text, and so cuts `1, "Paris, FR"` into three cells.
-    fn with_padded_quotes_joined(&self, record: &StringRecord) -> StringRecord {
+    fn with_padded_quotes_joined(&self) -> StringRecord {
         let mut joined = StringRecord::new();
-        let mut pieces = record.iter();
+        let mut pieces = self.record.iter();
         while let Some(piece) = pieces.next() {
             let mut cell = piece.to_owned();
             if piece.starts_with(' ') && piece.trim_start().starts_with('"') {
@@ -174,7 +202,7 @@ impl<R: Read> Rows<R> {
                  (such as windows-1252)",
                 err.field() + 1
             ))
-            .at_line(self.csv.position().line() as usize - 1),
+            .at_line(self.lines_read()),
             csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), cause.to_string()).into(),
             _ => DataError::new(error.to_string()),
         }

@@ -90,7 +90,9 @@ impl<T: Float> Table<T> {
     /// The earlier rows and the last `test_rows`, unshuffled: the fair split of a time series.
     pub fn split_in_order(&self, test_rows: usize) -> Result<(Self, Self)> {
         if test_rows >= self.len() {
-            return Err(self.error(format!("too few rows ({}) to hold out {test_rows}", self.len())));
+            return Err(
+                self.error(format!("too few rows ({}) to hold out {test_rows}", self.len()))
+            );
         }
         let (train, test) = (0..self.len()).partition(|&row| row < self.len() - test_rows);
         Ok(self.parts(&Split { train, test }))

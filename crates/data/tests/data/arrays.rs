@@ -59,7 +59,8 @@ fn idx_is_read_plain_and_gzipped() {
         let tensor = read_idx_from::<f32>(&bytes[..]).unwrap();
         assert_eq!((tensor.shape(), tensor.to_vec()), (&[1, 2][..], vec![256.0, -2.0]));
     }
-    let (images, labels) = ("datasets/digits-images-idx3-ubyte", "datasets/digits-labels-idx1-ubyte");
+    let (images, labels) =
+        ("datasets/digits-images-idx3-ubyte", "datasets/digits-labels-idx1-ubyte");
     let digits = read_idx_dataset::<f32>(images, labels).unwrap();
     assert_eq!(digits.inputs().shape(), [5000, 20, 20]);
     assert_eq!(digits.labels(), datasets::digits::<f32>().labels());

@@ -1,5 +1,6 @@
 //! Files as people save them.
 
+use rand::RngExt;
 use tapegrad_data::{ColumnKind, DataError, DecimalMark, Table, TableEncoding, TableReader};
 
 use crate::assert_refused;
@@ -41,6 +42,7 @@ fn other_ways_of_saving_give_the_clean_result() {
         CLEAN.replace('\n', ",\n"),
         CLEAN.replace(',', " , ").replace("Paris , ", "Paris,"),
         CLEAN.to_uppercase(),
+        CLEAN.replace("age,income", "'age','income'"),
         CLEAN.replace('ü', "u\u{308}"),
         CLEAN.replace("-980.125", "−980.125").replace("52000.5", "\"$52,000.50\""),
         CLEAN.replace("-980.125", "(980.125)").replace(",12,", ",1200%,"),
@@ -130,7 +132,8 @@ fn headers_are_told_from_data() {
 fn a_stray_word_never_makes_categories() {
     for (rows, distinct) in [(3, 3), (40, 2), (500, 500)] {
         for place in [0, rows - 1] {
-            let cell = |row| if row == place { "oops".into() } else { format!("{}", row % distinct) };
+            let cell =
+                |row| if row == place { "oops".into() } else { format!("{}", row % distinct) };
             let table = column("x", (0..rows).map(cell));
             assert_eq!(table.columns().next(), Some(("x", ColumnKind::Number)));
             assert_refused(table.numbers("x"), &[&format!("line {}", place + 2), "oops"]);
@@ -164,4 +167,46 @@ fn a_long_table_becomes_a_tensor() {
     let tensor = table.ignore(["name"]).unwrap().into_tensor().unwrap();
     assert_eq!(tensor.shape(), [9000, 2]);
     assert_eq!(tensor.to_vec(), (0..18000).map(f64::from).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_file_large_enough_for_threads_reads_like_a_small_one() {
+    const ROWS: usize = 9000;
+    let padding = " ".repeat(1000);
+    let with_row_5000 = |special: &str| {
+        let row = |i| match i {
+            5000 => format!("{special}\r\n"),
+            _ => format!("{i};c{}{padding}\r\n", i / 100),
+        };
+        read(format!("x;label\r\n{}", (0..ROWS).map(row).collect::<String>()))
+    };
+    // A cell of many lines is sure to span two chunks.
+    let long_cell = format!("5000;\"{}end\"", format!("line{padding}\n").repeat(600));
+    for (special, x, extra_lines) in [("5000,5;c50", 5000.5, 0), (&long_cell, 5000.0, 600)] {
+        let table = with_row_5000(special).unwrap();
+        let expected = (0..ROWS).map(|i| if i == 5000 { x } else { i as f64 });
+        assert!(table.numbers("x").unwrap().into_iter().eq(expected));
+        let labels = table.texts("label").unwrap();
+        assert!((0..ROWS).all(|i| i == 5000 || labels[i] == format!("c{}", i / 100)));
+        assert!(table.lines().eq((0..ROWS).map(|i| i + 2 + usize::from(i > 5000) * extra_lines)));
+    }
+    assert_refused(with_row_5000("1;2;3"), &["line 5002", "3 cells"]);
+    assert_refused(with_row_5000("oops;c").unwrap().numbers("x"), &["line 5002", "oops"]);
+}
+
+#[test]
+fn numbers_are_rounded_as_the_standard_library_rounds_them() {
+    let mut rng = tapegrad_autodiff::seeded(9);
+    let mut cell = || {
+        let value = rng.random_range(-1.0..1.0) * 10_f64.powi(rng.random_range(-3..17));
+        format!("{value:.*}", rng.random_range(0..18))
+    };
+    let mut cells: Vec<String> = (0..5000).map(|_| cell()).collect();
+    cells.extend(["-0", ".5", "-5.", "+7", "1E-3"].map(String::from));
+    let expected: Vec<u64> = cells.iter().map(|c| c.parse::<f64>().unwrap().to_bits()).collect();
+    let text = format!("x;y\n{};0", cells.join(";0\n"));
+    for text in [text.replace('.', ","), text] {
+        let numbers = read(text).unwrap().numbers("x").unwrap();
+        assert!(numbers.iter().map(|number| number.to_bits()).eq(expected.iter().copied()));
+    }
 }
