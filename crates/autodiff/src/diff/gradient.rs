@@ -79,14 +79,10 @@ impl<'t, T: Float> Var<'t, T> {
     /// value of its upstream gradient.
     #[track_caller]
     pub fn jvp<V: Variable<'t, T>>(self, along: &[(V, impl Operand<'t, T> + Copy)]) -> Self {
-        // The reverse sweep is linear in its upstream gradient, so reversing it runs forward.
-        let upstream = self.tape.zeros(self.shape()).fresh();
         let by: Vec<V> = along.iter().map(|pair| pair.0).collect();
-        let gradients = self.vjp(upstream, &by);
-        assert!(
-            !upstream.has_been_read(),
-            "jvp: a custom rule read the value of its upstream gradient, so it has no forward mode"
-        );
+        let Some((upstream, gradients)) = self.transposed(&by) else {
+            panic!("jvp: a custom rule reads the value of its upstream gradient")
+        };
         let seeds = with_tangents("jvp", gradients, along);
         pull_back(self.tape, &seeds, &[upstream])[0]
     }
@@ -99,6 +95,15 @@ impl<'t, T: Float> Var<'t, T> {
         let gradients = self.vjp(self.seed(), &by);
         // A tangent may itself depend on the variables: as a seed it is not differentiated.
         pull_back(self.tape, &with_tangents("hvp", gradients, along), &by)
+    }
+
+    /// A stand-in for an upstream gradient, and what it gives to each of `by`. That is linear in
+    /// it, so reversing it once more runs forward, unless a rule has taken its value off the tape.
+    #[track_caller]
+    pub(super) fn transposed(self, by: &[impl Variable<'t, T>]) -> Option<(Self, Vec<Self>)> {
+        let upstream = self.tape.zeros(self.shape()).fresh();
+        let gradients = self.vjp(upstream, by);
+        (!upstream.has_been_read()).then_some((upstream, gradients))
     }
 
     /// The upstream gradient with which a scalar's own sweep starts.
@@ -135,7 +140,7 @@ fn with_tangents<'t, T: Float, V>(
 
 /// What the seeds give to each of `by`: the sum over its nodes, or zeros.
 #[track_caller]
-fn pull_back<'t, T: Float>(
+pub(super) fn pull_back<'t, T: Float>(
     tape: &'t Tape<T>,
     seeds: &[(Var<'t, T>, Var<'t, T>)],
     by: &[impl Variable<'t, T>],

@@ -1,12 +1,21 @@
 //! Derivatives, and running them as plans.
 
+mod batch;
+mod batched_external;
+mod checkpoint;
 mod fault;
 mod gradient;
+mod jacobian;
 mod results;
 mod runner;
 mod sweep;
+mod transforms;
 
+pub use checkpoint::checkpoint;
 pub use fault::Fault;
 pub use gradient::Variable;
 pub use results::Results;
 pub use runner::Runner;
+pub use transforms::{
+    grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
+};

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 use tapegrad_kernels::Float;
 
+use super::checkpoint::Stretches;
 use crate::graph::{Ancestry, Id, Op, Reindex};
 use crate::ops::{self, Context, Gradient};
-use crate::tape::{Tape, Var};
+use crate::tape::{External, Tape, Var};
 use crate::tensor::shape::same;
 
 /// Records the gradient by each node of `by`, given the upstream gradients of some outputs.
@@ -27,10 +28,13 @@ pub(crate) fn sweep<'t, T: Float>(
     for position in (0..sweep.nodes.ids.len()).rev() {
         let id = sweep.nodes.ids[position];
         first.tape.recorder.borrow_mut().origin = outer_origin.or(Some(id));
-        if let Some(upstream) = sweep.total(position) {
+        let upstream = sweep.total(position);
+        sweep.stretches.leave(first.tape, Some(id));
+        if let Some(upstream) = upstream {
             sweep.pass_back(first.tape.var(id), upstream);
         }
     }
+    sweep.stretches.leave(first.tape, None);
     first.tape.recorder.borrow_mut().origin = outer_origin;
     by.iter().map(|&id| Some(first.tape.var(sweep.sums[sweep.nodes.position(id)?]?))).collect()
 }
@@ -45,6 +49,7 @@ struct Sweep<'t, T> {
     sums: Vec<Option<Id>>,
     /// and the gradients of its views, which would each cost its whole size if added one by one.
     parts: HashMap<usize, (Vec<Var<'t, T>>, Vec<Reindex>)>,
+    stretches: Stretches,
 }
 
 impl<'t, T: Float> Sweep<'t, T> {
@@ -63,7 +68,7 @@ impl<'t, T: Float> Sweep<'t, T> {
                 active[position] |= upstream_of(id)
                     .any(|parent| nodes.position(parent).is_some_and(|parent| active[parent]));
             }
-            Self { tape, sums: vec![None; active.len()], nodes, active, parts: HashMap::new() }
+            Self { tape, sums: vec![None; active.len()], nodes, active, parts: HashMap::new(), stretches: Stretches::default() }
         })
     }
 
@@ -90,18 +95,25 @@ impl<'t, T: Float> Sweep<'t, T> {
     }
 
     fn pass_back(&mut self, output: Var<'t, T>, upstream: Var<'t, T>) {
-        let tape = self.tape;
-        let (op, inputs): (Op, SmallVec<[_; 4]>) = tape.with_graph(|graph| {
-            (graph.op(output.id), graph.inputs(output.id).iter().map(|&id| tape.var(id)).collect())
-        });
+        let (op, inputs) = output.parts();
+        let mut context = Context { inputs: &inputs, output, upstream };
+        let recomputed: SmallVec<[_; 4]>;
+        // The rules of views read the node itself, and no value.
+        if !self.stretches.is_empty() && !matches!(op, Op::View(_) | Op::Assemble(_)) {
+            recomputed = inputs.iter().map(|&input| self.stretches.value_of(input)).collect();
+            (context.inputs, context.output) = (&recomputed, self.stretches.value_of(output));
+        }
         match op {
-            Op::Call(slot) => return self.pass_back_external(slot, &inputs, output, upstream),
+            Op::Call(slot) => return self.pass_back_external(slot, output, &inputs, context),
             Op::Surrogate(slot) => {
-                return self.pass_back_external(slot, &inputs[1..], output, upstream);
+                context.inputs = &context.inputs[1..];
+                return self.pass_back_external(slot, output, &inputs[1..], context);
+            }
+            Op::Checkpoint(start) if self.active_position(inputs[0]).is_some() => {
+                self.stretches.enter(start, inputs[0]);
             }
             _ => {}
         }
-        let context = Context { inputs: &inputs, output, upstream };
         for (number, &input) in inputs.iter().enumerate() {
             let Some(position) = self.active_position(input).filter(|_| op.passes_gradient(number))
             else {
@@ -139,39 +151,38 @@ impl<'t, T: Float> Sweep<'t, T> {
     fn pass_back_external(
         &mut self,
         slot: u32,
+        node: Var<'t, T>,
         inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
+        it: Context<'_, 't, T>,
     ) {
         if inputs.iter().all(|&input| self.active_position(input).is_none()) {
             return;
         }
         self.tape.ran_external_rule.set(true);
         let external = self.tape.bindings.borrow().externals[slot as usize].0.clone();
-        let gradients = external.rule(inputs, output, upstream);
-        assert!(
-            gradients.len() == inputs.len(),
-            "{} gave {} gradients for {} inputs",
-            describe(output),
-            gradients.len(),
-            inputs.len()
-        );
-        for (number, (&input, gradient)) in inputs.iter().zip(gradients).enumerate() {
-            if let Some(gradient) = gradient {
-                assert!(
-                    std::ptr::eq(gradient.tape, self.tape),
-                    "{} gave a gradient on another tape",
-                    describe(output)
-                );
-                assert!(
-                    same_shape(gradient, input),
-                    "{}",
-                    wrong_shape(output, number, gradient, input)
-                );
-                self.add(input, gradient);
-            }
+        for (&input, gradient) in inputs.iter().zip(checked_rule(&*external, node, it)) {
+            gradient.into_iter().for_each(|gradient| self.add(input, gradient));
         }
     }
+}
+
+/// What the rule of an external function gives, if that fits its inputs. A refusal names `node`.
+pub(super) fn checked_rule<'t, T: Float>(
+    external: &dyn External<T>,
+    node: Var<'t, T>,
+    Context { inputs, output, upstream }: Context<'_, 't, T>,
+) -> Vec<Option<Var<'t, T>>> {
+    let gradients = external.rule(inputs, output, upstream);
+    let (given, wanted) = (gradients.len(), inputs.len());
+    assert!(given == wanted, "{} gave {given} gradients for {wanted} inputs", describe(node));
+    for (number, (&input, gradient)) in inputs.iter().zip(&gradients).enumerate() {
+        if let Some(gradient) = *gradient {
+            let here = std::ptr::eq(gradient.tape, node.tape);
+            assert!(here, "{} gave a gradient on another tape", describe(node));
+            assert!(same_shape(gradient, input), "{}", wrong_shape(node, number, gradient, input));
+        }
+    }
+    gradients
 }
 
 fn same_shape<T: Float>(a: Var<'_, T>, b: Var<'_, T>) -> bool {

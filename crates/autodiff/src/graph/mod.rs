@@ -88,11 +88,9 @@ impl Graph {
     #[inline]
     pub fn inputs(&self, id: Id) -> &[Id] {
         let Node { op, args } = &self.nodes[id as usize];
-        match op {
-            Op::Constant => &[],
-            Op::Identity | Op::Detach | Op::Unary(_) | Op::Reduce { .. } => &args[..1],
-            Op::Binary(_) | Op::Contract(_) | Op::Gather(_) => args,
-            _ => &self.links[args[0] as usize..args[1] as usize],
+        match op.inline_inputs() {
+            Some(count) => &args[..count],
+            None => &self.links[args[0] as usize..args[1] as usize],
         }
     }
 
@@ -100,7 +98,7 @@ impl Graph {
     #[inline]
     pub fn sources(&self, id: Id) -> &[Id] {
         let inputs = self.inputs(id);
-        if matches!(self.op(id), Op::Surrogate(_)) { &inputs[..1] } else { inputs }
+        if matches!(self.op(id), Op::Surrogate(_) | Op::Recomputed) { &inputs[..1] } else { inputs }
     }
 
     /// The inputs that the node's gradient flows to.

@@ -145,16 +145,35 @@ pub(crate) enum Op {
     Call(u32),
     /// Its first input, with the bound rule giving the gradients of the others.
     Surrogate(u32),
+    /// Its input, which ends a stretch from this node on that backward passes compute again.
+    Checkpoint(u32),
+    /// Its input, but no plan merges what follows with other work, or runs it early.
+    Barrier,
+    /// Its first input, which is a copy of the second. The gradient goes to the second.
+    Recomputed,
 }
 
 impl Op {
+    /// How many inputs a node holds in itself, unless it keeps them in the graph's links.
+    #[inline]
+    pub fn inline_inputs(self) -> Option<usize> {
+        match self {
+            Self::Constant => Some(0),
+            Self::Identity | Self::Detach | Self::Checkpoint(_) | Self::Barrier => Some(1),
+            Self::Unary(_) | Self::Reduce { .. } => Some(1),
+            Self::Binary(_) | Self::Contract(_) | Self::Gather(_) | Self::Recomputed => Some(2),
+            _ => None,
+        }
+    }
+
     /// Whether a gradient can flow from the node to input number `input`.
+    #[inline]
     pub fn passes_gradient(self, input: usize) -> bool {
         match self {
             Self::Detach | Self::Random => false,
             Self::Binary(Binary::Less | Binary::LessEqual | Binary::Equal) => false,
             Self::Gather(_) | Self::Scatter(_) => input == 0,
-            Self::Surrogate(_) => input > 0,
+            Self::Surrogate(_) | Self::Recomputed => input > 0,
             _ => true,
         }
     }
@@ -181,6 +200,7 @@ impl Op {
             Self::Gather(_) => "gather",
             Self::Scatter(_) => "scatter",
             Self::Call(_) | Self::Surrogate(_) => "custom",
+            Self::Checkpoint(_) | Self::Barrier | Self::Recomputed => "checkpoint",
         }
     }
 }

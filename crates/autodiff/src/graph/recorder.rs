@@ -30,6 +30,8 @@ pub(crate) struct Recorder {
     cursor: Cursor,
     /// The node whose rule is being recorded.
     pub origin: Option<Id>,
+    /// The node that is being recorded again for a batch. New ones take its site and origin.
+    pub model: Option<Id>,
 }
 
 impl Recorder {
@@ -52,7 +54,7 @@ impl Recorder {
     /// Forgets every node and expects `graph` to be recorded next.
     #[inline]
     pub fn restart(&mut self, graph: Option<&Arc<Graph>>) {
-        (self.cursor, self.origin) = (Cursor::default(), None);
+        (self.cursor, self.origin, self.model) = (Cursor::default(), None, None);
         if !graph.is_some_and(|graph| self.follows(graph)) {
             self.followed = graph.cloned();
             self.own.nodes.clear();
@@ -103,7 +105,7 @@ impl Recorder {
     fn expecting(&self, node: Node, site: Site) -> Option<&Graph> {
         let (graph, next) = (self.followed.as_deref()?, self.cursor.nodes);
         let matches = *graph.nodes.get(next)? == node
-            && (std::ptr::eq(graph.details[next].site, site) || self.origin.is_some());
+            && (std::ptr::eq(graph.details[next].site, site) || self.origin.or(self.model).is_some());
         matches.then_some(graph)
     }
 
@@ -189,8 +191,9 @@ impl Recorder {
                 graph.shapes.len() as u32 - 1
             }
         };
-        let site = self.origin.map_or(site, |origin| graph.site(origin));
-        graph.details.push(Detail { site, shape, origin: self.origin.unwrap_or(NO_ORIGIN) });
+        let site = self.origin.or(self.model).map_or(site, |cause| graph.site(cause));
+        let origin = self.origin.or_else(|| graph.origin(self.model?));
+        graph.details.push(Detail { site, shape, origin: origin.unwrap_or(NO_ORIGIN) });
         graph.nodes.push(node);
         Ok(())
     }

@@ -70,7 +70,7 @@ pub(crate) enum Gradient<'t, T> {
 /// The gradient for input number `input` of a primitive, which must be one that passes gradients.
 pub(crate) fn rule<'t, T: Float>(op: Op, input: usize, it: &Context<'_, 't, T>) -> Gradient<'t, T> {
     Gradient::Whole(match op {
-        Op::Identity => it.upstream,
+        Op::Identity | Op::Checkpoint(_) | Op::Barrier | Op::Recomputed => it.upstream,
         Op::Unary(function) => elementwise::unary_rule(function, it),
         Op::Chain(function) => return elementwise::chain_rule(function, input, it),
         Op::Binary(function) => elementwise::binary_rule(function, input, it),

@@ -55,6 +55,7 @@ impl<'g> Work<'g> {
             Op::Iota => Self::Source(Source::Iota),
             Op::Random => Self::Random,
             Op::Identity | Op::Detach | Op::Surrogate(_) => Self::Alias,
+            Op::Checkpoint(_) | Op::Barrier | Op::Recomputed => Self::Alias,
             Op::Unary(function) => Self::Map(Formula::Unary(function)),
             Op::Chain(function) => Self::Map(Formula::Chain(function)),
             Op::Binary(function) => Self::Map(Formula::Binary(function)),

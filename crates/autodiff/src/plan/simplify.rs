@@ -9,7 +9,7 @@ use tapegrad_kernels::{Dims, Formula};
 
 use super::flow::{Flow, Value};
 use super::lower::{Source, Work};
-use crate::graph::{Ancestry, Graph, Id};
+use crate::graph::{Ancestry, Graph, Id, Op};
 use crate::tensor::shape::broadcast;
 
 /// A node's value, and perhaps a smaller one that broadcasts to it.
@@ -37,6 +37,12 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
         let compact = |input: &Id| forms[position(*input)].compact;
         let mut full = |input: &Id| simplifier.full(forms[position(*input)], graph, *input);
         let made = match work {
+            // A barrier is the only alias that stays, and it equals nothing else.
+            Work::Alias if graph.op(id) == Op::Barrier => {
+                let (value, number) = (Value::new(work, [full(&sources[0])], shape, id), simplifier.flow.values.len());
+                simplifier.flow.values.push(value);
+                Forms { full: Some(number), compact: number }
+            }
             Work::Alias => forms[position(sources[0])],
             Work::View(view) if view.is_broadcast(graph.shape(sources[0]), shape) => {
                 let (input, compact) = (full(&sources[0]), compact(&sources[0]));

@@ -30,8 +30,14 @@ pub(super) fn schedule(
     rows_innermost: bool,
 ) -> Vec<Option<Cut>> {
     let uses = flow.uses();
+    let mut latest = 0;
     for number in 0..flow.values.len() {
-        let (role, stage) = place(flow, &flow.values[number], &uses);
+        let (mut role, mut stage) = place(flow, &flow.values[number], &uses);
+        // What a checkpoint computes again must wait its turn, or it would be kept after all.
+        if flow.values[number].work == Work::Alias && stage < latest & !1 {
+            (role, stage) = (Role::Whole, latest & !1);
+        }
+        latest = latest.max(stage);
         (flow.values[number].role, flow.values[number].stage) = (role, stage);
     }
     let mut members =

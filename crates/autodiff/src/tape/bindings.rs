@@ -79,6 +79,11 @@ impl<T> Default for Bindings<T> {
 }
 
 impl<T> Bindings<T> {
+    /// The outputs, then the values assigned to buffers.
+    pub fn requested(&self) -> impl Iterator<Item = Id> {
+        self.outputs.iter().copied().chain(self.assigned.entries.iter().map(|entry| entry.1))
+    }
+
     /// The leaves that hold a parameter's earlier values.
     pub fn former_leaves(&self, param: ParamId) -> impl Iterator<Item = Id> {
         self.superseded.iter().filter(move |entry| entry.0 == param).map(|entry| entry.1)

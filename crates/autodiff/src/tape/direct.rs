@@ -7,17 +7,20 @@ use smallvec::SmallVec;
 use tapegrad_kernels::{Callee, Float, Formula};
 
 use super::bindings::Bindings;
+use super::transient::Transient;
 use crate::graph::{Ancestry, Graph, Id};
 use crate::plan::lower::{Located, Source, Work, lower};
 use crate::tensor::shape::count;
 use crate::tensor::{Layout, Tensor};
 
 /// Where a node's value is kept. Scalars are kept bare, since a tape may hold millions.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Slot(u32);
 
 impl Slot {
     const EMPTY: Self = Self(u32::MAX);
+    /// Computed once, and let go of.
+    const DROPPED: Self = Self(u32::MAX - 1);
 }
 
 #[derive(Default)]
@@ -28,6 +31,7 @@ pub(crate) struct Values<T> {
     tensors: Vec<Held<T>>,
     /// The last run's results, whose memory this run takes over in the same order.
     spare: VecDeque<Tensor<T>>,
+    pub transient: Transient,
 }
 
 struct Held<T> {
@@ -39,6 +43,7 @@ struct Held<T> {
 impl<T: Float> Values<T> {
     #[inline]
     pub fn clear(&mut self) {
+        self.transient.clear();
         if !self.slots.is_empty() {
             self.slots.clear();
             self.scalars.clear();
@@ -53,10 +58,11 @@ impl<T: Float> Values<T> {
     pub fn evaluate(&mut self, graph: &Graph, bindings: &Bindings<T>, roots: &[Id]) {
         let len = roots.iter().max().map_or(0, |&last| last as usize + 1);
         self.slots.resize(len.max(self.slots.len()), Slot::EMPTY);
-        let unknown = |id: &Id| self.slots[*id as usize] == Slot::EMPTY;
+        let unknown = |id: &Id| matches!(self.slots[*id as usize], Slot::EMPTY | Slot::DROPPED);
         let needed = Ancestry::of(roots.iter().copied().filter(unknown), |id, parents| {
             graph.sources(id).iter().filter(|id| unknown(id)).for_each(|&id| parents.push(id));
         });
+        let mut last_uses = self.transient.last_uses(graph, &needed.ids, roots);
         for id in needed.ids {
             let slot = if graph.is_scalar(id) {
                 let value = self
@@ -70,10 +76,14 @@ impl<T: Float> Values<T> {
                 self.tensors.len()
             };
             self.slots[id as usize] = Slot(slot as u32 - 1);
+            while let Some((_, used)) = last_uses.pop_if(|(reader, _)| *reader == id) {
+                let slot = std::mem::replace(&mut self.slots[used as usize], Slot::DROPPED);
+                self.tensors[slot.0 as usize] = Held { tensor: Tensor::zeros([0]), computed: false };
+            }
         }
     }
 
-    pub fn is_known(&self, id: Id) -> bool {
+    pub fn was_computed(&self, id: Id) -> bool {
         self.slots.get(id as usize).is_some_and(|&slot| slot != Slot::EMPTY)
     }
 

@@ -3,6 +3,7 @@
 mod bindings;
 mod direct;
 mod param;
+mod transient;
 mod var;
 
 use std::cell::{Cell, RefCell};
@@ -306,6 +307,11 @@ impl<T: Float> Tape<T> {
         let tensors = &mut self.bindings.borrow_mut().tensors;
         tensors.push(Bound { data: tensor.data.clone(), offset: tensor.layout.offset });
         tensors.len() as u32 - 1
+    }
+
+    /// Lets direct runs drop the values of the nodes from `start` to here, once they have used them.
+    pub(crate) fn forget_after_use(&self, start: Id) {
+        self.values.borrow_mut().transient.add(start..self.len() as Id);
     }
 
     pub(crate) fn evaluate(&self, id: Id) -> Tensor<T> {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
+use smallvec::SmallVec;
 use tapegrad_kernels::Float;
 
 use super::{Param, Tape};
@@ -84,10 +85,18 @@ impl<'t, T: Float> Var<'t, T> {
         self.same_shape(Op::Identity)
     }
 
+    /// The op that made it, and that op's inputs.
+    #[inline]
+    pub(crate) fn parts(self) -> (Op, SmallVec<[Self; 4]>) {
+        self.tape.with_graph(|graph| {
+            (graph.op(self.id), graph.inputs(self.id).iter().map(|&id| self.tape.var(id)).collect())
+        })
+    }
+
     /// Whether its value, or one computed from it, has left the tape. What was recorded since
     /// may then depend on it in ways that the graph does not show.
     pub(crate) fn has_been_read(self) -> bool {
-        self.tape.values.borrow().is_known(self.id)
+        self.tape.values.borrow().was_computed(self.id)
     }
 
     #[inline]
