@@ -1,3 +1,12 @@
 //! Tests of the tape, plans and tensors.
 
+mod batching;
+mod checkpoints;
+mod custom_ops;
+mod growth;
 mod random_graphs;
+mod refusals;
+mod replay;
+mod support;
+mod tensors;
+mod transforms;

@@ -1,0 +1,131 @@
+//! Whatever a closure does differently from one run to the next, a plan gives the direct result.
+
+use tapegrad_autodiff::{Param, Runner, Tape, Tensor};
+
+use crate::support::{V, assert_close, random, refusal};
+
+/// Runs a step and checks it against a new direct runner.
+#[track_caller]
+fn check(runner: &mut Runner<f64>, record: impl for<'t> Fn(&'t Tape<f64>) -> V<'t>) {
+    let mut direct = Runner::direct();
+    let (expected, got) = (direct.differentiate(&record), runner.differentiate(&record));
+    assert_close(got.value(), expected.value());
+    assert_eq!(got.gradients().len(), expected.gradients().len());
+    for (param, gradient) in expected.gradients() {
+        assert_close(got.gradient(param).expect("a gradient"), gradient);
+    }
+}
+
+fn setup() -> (Runner<f64>, Param<f64>, Tensor<f64>) {
+    (Runner::new(), Param::new(random(&[3, 4], 1)), random(&[8, 4], 2))
+}
+
+#[test]
+fn scalars_labels_seeds_and_weights_change_without_a_new_plan() {
+    let (mut runner, mut w, x) = setup();
+    for (step, scale) in [1.0, 0.0, -1.0, 2.5].into_iter().enumerate() {
+        w.set(&random(&[3, 4], step as u64));
+        check(&mut runner, |tape| {
+            tape.reseed(step as u64);
+            (tape.input(&x).linear(&w) * scale + tape.rand([8, 3])).cross_entropy(&[step % 3; 8])
+        });
+    }
+    assert_eq!(runner.plans_compiled(), 1);
+}
+
+#[test]
+fn a_branch_on_a_value_read_midway() {
+    let (mut runner, w, x) = setup();
+    for sign in [1.0, -1.0, -2.0, 3.0] {
+        check(&mut runner, |tape| {
+            let y = (tape.input(&x) * sign).linear(&w);
+            if y.sum().item() > 0.0 { y.tanh() } else { y.sin() }.mean()
+        });
+    }
+    assert_eq!(runner.plans_compiled(), 2);
+}
+
+#[test]
+fn a_branch_that_only_returns_another_value() {
+    let (mut runner, w, _) = setup();
+    for choice in [0, 1, 1, 0] {
+        check(&mut runner, |tape| [tape.param(&w).sum(), tape.param(&w).max()][choice]);
+    }
+}
+
+#[test]
+fn a_short_batch_and_a_strided_one() {
+    let (mut runner, w, x) = setup();
+    let batches = [x.clone(), x.narrow(0, 5, 3), random(&[4, 8], 3).transpose(0, 1)];
+    for batch in batches.iter().cycle().take(7) {
+        check(&mut runner, |tape| tape.input(batch).linear(&w).square().mean());
+    }
+    assert_eq!(runner.plans_compiled(), 3);
+}
+
+#[test]
+fn freezing_tying_and_swapping_parameters() {
+    let (mut runner, mut a, x) = setup();
+    let b = Param::new(random(&[3, 4], 3));
+    for frozen in [false, true, false] {
+        a.set_frozen(frozen);
+        for (first, second) in [(&a, &b), (&b, &a), (&b, &b)] {
+            check(&mut runner, |tape| tape.input(&x).linear(first).tanh().matmul(second).mean());
+        }
+    }
+}
+
+#[test]
+fn more_graphs_than_the_cache_holds() {
+    let (mut runner, w, _) = setup();
+    for depth in (0..40).chain((0..40).rev()) {
+        check(&mut runner, |tape| (0..depth).fold(tape.param(&w), |y, _| y.sin()).sum());
+    }
+    // On the way back the latest are still there, and the earliest are not.
+    assert!((41..80).contains(&runner.plans_compiled()));
+}
+
+#[test]
+fn a_run_after_one_that_panicked_while_recording_or_differentiating() {
+    let (mut runner, w, x) = setup();
+    for (target, rule) in [(3, 3), (2, 3), (3, 3), (3, 2), (3, 3)] {
+        let mut step = || {
+            let results = runner.differentiate(|tape| {
+                let y = tape.input(&x).linear(&w);
+                tapegrad_autodiff::custom_gradient([y], |[y]| y, move |_, _, up| [up.narrow(1, 0, rule)])
+                    .mse(tape.ones([8, target]))
+            });
+            results.gradient(w.id()).cloned().unwrap()
+        };
+        if (target, rule) == (3, 3) {
+            let tape = Tape::new();
+            let expected = tape.input(&x).linear(&w).mse(tape.ones([8, 3])).grad(&w);
+            assert_close(&step(), &expected.value());
+        } else {
+            assert!(refusal(step).0.contains("[8, 2]"));
+        }
+    }
+    assert_eq!(runner.plans_compiled(), 1);
+}
+
+#[test]
+fn a_kept_result_is_not_overwritten_by_the_next_run() {
+    let mut runner = Runner::<f64>::new();
+    let kept = [1.0, 2.0].map(|value| runner.eval(|tape| tape.full([100], value).square()));
+    assert_eq!(kept, [1.0, 4.0].map(|value| Tensor::full([100], value)));
+}
+
+#[test]
+fn a_parameter_updated_inside_the_closure_gets_the_sum() {
+    for mut runner in [Runner::new(), Runner::direct()] {
+        let mut w = Param::new(Tensor::scalar(2.0));
+        for expected in [4.0 + 10.0, 10.0 + 10.0] {
+            let results = runner.differentiate(|tape| {
+                let before = tape.param(&w).square();
+                w.set(&Tensor::scalar(5.0));
+                before + tape.param(&w).square()
+            });
+            assert_eq!(results.gradient(w.id()).unwrap().item(), expected);
+        }
+    }
+}
