@@ -13,9 +13,11 @@ pub mod prelude {
     };
     pub use tapegrad_autodiff::{Attention, Conv, CrossEntropy, Order, Pool};
     pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};
-    pub use tapegrad_autodiff::{checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap};
     pub use tapegrad_autodiff::{
         Float, Operand, Param, Rng, Runner, Tape, Tensor, Var, seeded, tensor,
+    };
+    pub use tapegrad_autodiff::{
+        checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
     };
     pub use tapegrad_data::{
         ClassificationReport, ConfusionMatrix, Dataset, StandardScaler, accuracy, datasets,

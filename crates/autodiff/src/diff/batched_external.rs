@@ -56,7 +56,8 @@ impl<T: Float> External<T> for Batched<T> {
         upstream: Var<'t, T>,
     ) -> Vec<Option<Var<'t, T>>> {
         let varying = || (0..inputs.len()).filter(|&number| self.varies[number]);
-        let batches: Vec<_> = [output, upstream].into_iter().chain(varying().map(|n| inputs[n])).collect();
+        let batches: Vec<_> =
+            [output, upstream].into_iter().chain(varying().map(|n| inputs[n])).collect();
         let by_row = map_rows(self.name(), &batches, |row| {
             let mut inputs = inputs.to_vec();
             varying().zip(&row[2..]).for_each(|(number, &own)| inputs[number] = own);

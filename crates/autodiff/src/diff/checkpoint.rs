@@ -83,19 +83,22 @@ impl Stretches {
                 next.extend(graph.inputs(id).iter().filter(|_| id >= start))
             })
         });
-        let (mut copies, mut barriers) = (HashMap::new(), HashMap::new());
         // The last value needs no copy, since what follows the stretch keeps it.
-        for node in nodes.ids.iter().filter(|&&id| id != last.id).map(|&id| tape.var(id)) {
+        let earlier = nodes.ids.iter().filter(|&&id| id != last.id).map(|&id| tape.var(id));
+        let (inside, given): (Vec<_>, Vec<_>) =
+            earlier.partition(|node| node.id >= start && !node.parts().1.is_empty());
+        let barrier = |node: Var<'_, T>| match node.parts().0 {
+            Op::Constant => (node.id, node.id),
+            _ => (node.id, self.value_of(node).same_shape(Op::Barrier).id),
+        };
+        let barriers: HashMap<Id, Id> = given.into_iter().map(barrier).collect();
+        let mut copies = HashMap::with_capacity(inside.len());
+        for node in inside {
             let (op, inputs) = node.parts();
-            if node.id >= start && !inputs.is_empty() {
-                let copy = |input: &Var<'_, T>| *copies.get(&input.id).unwrap_or_else(|| &barriers[&input.id]);
-                let inputs: SmallVec<[Id; 4]> = inputs.iter().map(copy).collect();
-                copies.insert(node.id, node.again(op, &inputs).id);
-            } else if op == Op::Constant {
-                barriers.insert(node.id, node.id);
-            } else {
-                barriers.insert(node.id, self.value_of(node).same_shape(Op::Barrier).id);
-            }
+            let copy =
+                |input: &Var<'_, T>| *copies.get(&input.id).unwrap_or_else(|| &barriers[&input.id]);
+            let inputs: SmallVec<[Id; 4]> = inputs.iter().map(copy).collect();
+            copies.insert(node.id, node.again(op, &inputs).id);
         }
         self.0.push(Stretch { start, first_copy, copies });
     }

@@ -1,6 +1,5 @@
 //! First derivatives of what is on a tape, in reverse and forward mode.
 
-use smallvec::SmallVec;
 use tapegrad_kernels::Float;
 
 use super::sweep::sweep;
@@ -27,16 +26,6 @@ impl<T: Float> Variable<'_, T> for &Param<T> {
     fn param_id(self) -> Option<ParamId> {
         Some(self.id())
     }
-}
-
-/// The nodes that a variable stands for. A parameter has one for each value that it has had.
-#[track_caller]
-fn nodes<'t, T: Float>(variable: impl Variable<'t, T>, tape: &'t Tape<T>) -> SmallVec<[Id; 2]> {
-    let mut nodes = SmallVec::from_elem(variable.on(tape).id, 1);
-    if let Some(param) = variable.param_id() {
-        nodes.extend(tape.bindings.borrow().former_leaves(param));
-    }
-    nodes
 }
 
 impl<'t, T: Float> Var<'t, T> {
@@ -138,26 +127,43 @@ fn with_tangents<'t, T: Float, V>(
     seeds
 }
 
-/// What the seeds give to each of `by`: the sum over its nodes, or zeros.
+/// What the seeds give to each of `by`, or zeros.
 #[track_caller]
 pub(super) fn pull_back<'t, T: Float>(
     tape: &'t Tape<T>,
     seeds: &[(Var<'t, T>, Var<'t, T>)],
     by: &[impl Variable<'t, T>],
 ) -> Vec<Var<'t, T>> {
-    let (mut ids, mut spans) = (Vec::new(), Vec::with_capacity(by.len()));
-    for &variable in by {
-        let start = ids.len();
-        ids.extend(nodes(variable, tape));
-        spans.push(start..ids.len());
+    let (mut ids, mut gradients) = (Vec::with_capacity(by.len()), Vec::with_capacity(by.len()));
+    for variable in by {
+        ids.push(variable.on(tape).id);
     }
-    let (by_node, mut gradients) = (sweep(seeds, &ids), Vec::with_capacity(by.len()));
-    for span in spans {
-        let first = tape.var(ids[span.start]);
-        gradients.push(match by_node[span].iter().flatten().copied().reduce(|a, b| a + b) {
-            Some(sum) => sum,
-            None => tape.zeros(first.shape()),
+    let reached = sweep_all_leaves(tape, seeds, &ids, |number| by[number].param_id());
+    for (gradient, id) in reached.into_iter().zip(ids) {
+        gradients.push(match gradient {
+            Some(gradient) => gradient,
+            None => tape.zeros(tape.var(id).shape()),
         });
+    }
+    gradients
+}
+
+/// A sweep in which a node that `param_of` its position names as a parameter's leaf also gets the
+/// gradients of the leaves that hold that parameter's earlier values.
+pub(super) fn sweep_all_leaves<'t, T: Float>(
+    tape: &'t Tape<T>,
+    seeds: &[(Var<'t, T>, Var<'t, T>)],
+    by: &[Id],
+    param_of: impl Fn(usize) -> Option<ParamId>,
+) -> Vec<Option<Var<'t, T>>> {
+    let (mut ids, mut owners) = (by.to_vec(), Vec::new());
+    for (number, param) in (0..by.len()).filter_map(|number| Some((number, param_of(number)?))) {
+        ids.extend(tape.bindings.borrow().former_leaves(param));
+        owners.resize(ids.len() - by.len(), number);
+    }
+    let mut gradients = sweep(seeds, &ids);
+    for (former, owner) in gradients.split_off(by.len()).into_iter().zip(owners) {
+        gradients[owner] = gradients[owner].into_iter().chain(former).reduce(|a, b| a + b);
     }
     gradients
 }

@@ -20,7 +20,8 @@ impl<'t, T: Float> Var<'t, T> {
             && self.surrogates().is_empty()
             && let Some((upstream, gradients)) = self.transposed(&[by])
         {
-            let push = |tangent: &[Self]| pull_back(tape, &[(gradients[0], tangent[0])], &[upstream]);
+            let push =
+                |tangent: &[Self]| pull_back(tape, &[(gradients[0], tangent[0])], &[upstream]);
             let columns = map_rows("jacobian", &[basis(tape, &other)], push)[0];
             return columns.reshape([count(&other), count(&own)]).t().reshape(shape);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tapegrad_kernels::{Callee, Float, Loan};
 
 use super::Results;
-use super::sweep::sweep;
+use super::gradient::sweep_all_leaves;
 use crate::graph::{Graph, Id};
 use crate::plan::{Cost, Plan, Timing};
 use crate::tape::{Bindings, Operand, Tape, Var};
@@ -245,7 +245,10 @@ impl<T: Float> Runner<T> {
         let (loss, mut nodes) =
             (self.tape.var(self.request.values[0]), self.request.values.clone());
         let gradients = if differentiate {
-            sweep(&[(loss, loss.seed())], &self.request.by)
+            let params = self.tape.bindings.borrow().params.entries.clone();
+            let trained: Vec<_> = params.into_iter().filter(|entry| entry.1.trainable).collect();
+            let param_of = |number: usize| Some(trained[number].0);
+            sweep_all_leaves(&self.tape, &[(loss, loss.seed())], &self.request.by, param_of)
         } else {
             Vec::new()
         };
@@ -270,9 +273,12 @@ impl<T: Float> Runner<T> {
     #[track_caller]
     #[inline]
     fn select_plan(&mut self, differentiate: bool) {
+        // A request does not say which parameter an earlier leaf belongs to.
+        let one_leaf_each = self.tape.bindings.get_mut().superseded.is_empty();
         let recorder = self.tape.recorder.get_mut();
         let replays = |cached: &Cached<T>| {
             !cached.has_external_rule
+                && one_leaf_each
                 && cached.request.matches(&self.request)
                 && recorder.is_start_of(&cached.graph)
         };
@@ -305,7 +311,8 @@ impl<T: Float> Runner<T> {
         self.cache.iter().position(replays).unwrap_or_else(|| {
             let graph = recorder.finish();
             let plan = Plan::new(&graph, &answer.nodes);
-            let has_external_rule = self.tape.ran_external_rule.get();
+            let has_external_rule = self.tape.ran_external_rule.get()
+                || !self.tape.bindings.get_mut().superseded.is_empty();
             self.compiled += 1;
             self.cache.truncate(CACHED_PLANS - 1);
             self.cache.push(Cached {

@@ -68,7 +68,14 @@ impl<'t, T: Float> Sweep<'t, T> {
                 active[position] |= upstream_of(id)
                     .any(|parent| nodes.position(parent).is_some_and(|parent| active[parent]));
             }
-            Self { tape, sums: vec![None; active.len()], nodes, active, parts: HashMap::new(), stretches: Stretches::default() }
+            Self {
+                tape,
+                sums: vec![None; active.len()],
+                nodes,
+                active,
+                parts: HashMap::new(),
+                stretches: Stretches::default(),
+            }
         })
     }
 

@@ -105,7 +105,8 @@ impl Recorder {
     fn expecting(&self, node: Node, site: Site) -> Option<&Graph> {
         let (graph, next) = (self.followed.as_deref()?, self.cursor.nodes);
         let matches = *graph.nodes.get(next)? == node
-            && (std::ptr::eq(graph.details[next].site, site) || self.origin.or(self.model).is_some());
+            && (std::ptr::eq(graph.details[next].site, site)
+                || self.origin.or(self.model).is_some());
         matches.then_some(graph)
     }
 

@@ -3,6 +3,7 @@
 
 mod arena;
 mod emit;
+mod fence;
 mod flow;
 mod fuse;
 pub(crate) mod lower;

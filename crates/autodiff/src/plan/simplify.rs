@@ -37,9 +37,12 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
         let compact = |input: &Id| forms[position(*input)].compact;
         let mut full = |input: &Id| simplifier.full(forms[position(*input)], graph, *input);
         let made = match work {
-            // A barrier is the only alias that stays, and it equals nothing else.
-            Work::Alias if graph.op(id) == Op::Barrier => {
-                let (value, number) = (Value::new(work, [full(&sources[0])], shape, id), simplifier.flow.values.len());
+            // The edges of a checkpoint are the only aliases that stay, and equal nothing else.
+            Work::Alias if matches!(graph.op(id), Op::Barrier | Op::Checkpoint(_)) => {
+                let (value, number) = (
+                    Value::new(work, [full(&sources[0])], shape, id),
+                    simplifier.flow.values.len(),
+                );
                 simplifier.flow.values.push(value);
                 Forms { full: Some(number), compact: number }
             }

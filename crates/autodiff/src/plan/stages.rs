@@ -4,6 +4,7 @@
 use tapegrad_kernels::Formula;
 use tapegrad_kernels::math::Binary;
 
+use super::fence::Fence;
 use super::flow::{Flow, Role, Value};
 use super::lower::Work;
 use super::rows::split;
@@ -30,14 +31,10 @@ pub(super) fn schedule(
     rows_innermost: bool,
 ) -> Vec<Option<Cut>> {
     let uses = flow.uses();
-    let mut latest = 0;
+    let mut fence = Fence::default();
     for number in 0..flow.values.len() {
-        let (mut role, mut stage) = place(flow, &flow.values[number], &uses);
-        // What a checkpoint computes again must wait its turn, or it would be kept after all.
-        if flow.values[number].work == Work::Alias && stage < latest & !1 {
-            (role, stage) = (Role::Whole, latest & !1);
-        }
-        latest = latest.max(stage);
+        let (role, stage) = place(flow, &flow.values[number], &uses);
+        let stage = fence.delay(&flow.values[number], role, stage, flow.rows);
         (flow.values[number].role, flow.values[number].stage) = (role, stage);
     }
     let mut members =

@@ -78,7 +78,8 @@ impl<T: Float> Values<T> {
             self.slots[id as usize] = Slot(slot as u32 - 1);
             while let Some((_, used)) = last_uses.pop_if(|(reader, _)| *reader == id) {
                 let slot = std::mem::replace(&mut self.slots[used as usize], Slot::DROPPED);
-                self.tensors[slot.0 as usize] = Held { tensor: Tensor::zeros([0]), computed: false };
+                self.tensors[slot.0 as usize] =
+                    Held { tensor: Tensor::zeros([0]), computed: false };
             }
         }
     }

@@ -70,8 +70,12 @@ fn every_primitive_batches_as_a_loop_would() {
         // Three rows would hide a mix-up with an axis of that length, were it the only case.
         for rows in [1, 3, 5] {
             println!("function {number} on {rows} rows");
-            let batched = evaluated(|tape| variations(tape, f, rows, |xs, g| vmap([xs], |[x]| g(x))));
-            assert_close(&batched, &variations(&Tape::new(), f, rows, |xs, g| looped(xs, g)).value());
+            let batched =
+                evaluated(|tape| variations(tape, f, rows, |xs, g| vmap([xs], |[x]| g(x))));
+            assert_close(
+                &batched,
+                &variations(&Tape::new(), f, rows, |xs, g| looped(xs, g)).value(),
+            );
         }
     }
 }

@@ -92,8 +92,12 @@ fn a_run_after_one_that_panicked_while_recording_or_differentiating() {
         let mut step = || {
             let results = runner.differentiate(|tape| {
                 let y = tape.input(&x).linear(&w);
-                tapegrad_autodiff::custom_gradient([y], |[y]| y, move |_, _, up| [up.narrow(1, 0, rule)])
-                    .mse(tape.ones([8, target]))
+                tapegrad_autodiff::custom_gradient(
+                    [y],
+                    |[y]| y,
+                    move |_, _, up| [up.narrow(1, 0, rule)],
+                )
+                .mse(tape.ones([8, target]))
             });
             results.gradient(w.id()).cloned().unwrap()
         };

@@ -48,8 +48,9 @@ pub fn differences(f: impl for<'t> Fn(V<'t>) -> V<'t>, x: &Tensor<f64>) -> Tenso
         x.values_mut()[element] += by;
         f(Tape::new().input(&x)).value()
     };
-    let columns: Vec<_> =
-        (0..x.len()).map(|i| (&(&moved(i, STEP) - &moved(i, -STEP)) / (2.0 * STEP)).to_vec()).collect();
+    let columns: Vec<_> = (0..x.len())
+        .map(|i| (&(&moved(i, STEP) - &moved(i, -STEP)) / (2.0 * STEP)).to_vec())
+        .collect();
     let shape = [moved(0, 0.0).shape(), x.shape()].concat();
     Tensor::from_fn(shape, |i| columns[i % x.len()][i / x.len()])
 }
