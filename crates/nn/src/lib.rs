@@ -21,6 +21,7 @@
 extern crate self as tapegrad_nn;
 
 mod activation;
+mod benchmark;
 #[cfg(feature = "files")]
 mod checkpoint;
 mod containers;
@@ -35,6 +36,7 @@ mod summary;
 mod train;
 
 pub use activation::Activation;
+pub use benchmark::Benchmark;
 #[cfg(feature = "files")]
 pub use checkpoint::{Checkpoint, CheckpointError};
 pub use init::Init;

@@ -1,0 +1,90 @@
+//! `WIDTHS:ACTIVATION:LOSS:OPTIMIZER:BATCH`.
+
+use anyhow::{Result, ensure};
+use tapegrad::prelude::*;
+use tapegrad::{Benchmark, Optimizer};
+
+use super::workload::{BATCHES, RATE, Setup, Size, choice, count};
+
+#[derive(Clone, Copy)]
+enum Loss {
+    CrossEntropy,
+    Binary,
+    Squared,
+}
+
+pub struct MlpWorkload {
+    widths: Vec<usize>,
+    activation: Activation,
+    loss: Loss,
+    optimizer: Optimizer,
+    batch: usize,
+}
+
+impl MlpWorkload {
+    pub fn parse(
+        widths: &str,
+        activation: &str,
+        loss: &str,
+        optimizer: &str,
+        batch: &str,
+    ) -> Result<Self> {
+        use Activation::{Relu, Sigmoid, Tanh};
+        let widths = widths.split('-').map(|width| count("a width", width));
+        let widths = widths.collect::<Result<Vec<_>>>()?;
+        ensure!(widths.len() >= 2, "the widths need an input and an output, as in 784-10");
+        let activations = [("relu", Relu), ("tanh", Tanh), ("sigmoid", Sigmoid)];
+        let losses = [("ce", Loss::CrossEntropy), ("bce", Loss::Binary), ("mse", Loss::Squared)];
+        let optimizers = [("sgd", Sgd::new(RATE).into()), ("adam", Adam::new(RATE).into())];
+        Ok(Self {
+            widths,
+            activation: choice("the activation", activation, &activations)?,
+            loss: choice("the loss", loss, &losses)?,
+            optimizer: choice("the optimizer", optimizer, &optimizers)?,
+            batch: count("the batch", batch)?,
+        })
+    }
+
+    fn ends(&self) -> (usize, usize) {
+        (self.widths[0], self.widths[self.widths.len() - 1])
+    }
+
+    pub fn size(&self) -> Size {
+        let weights: f64 = self.widths.windows(2).map(|it| it[0] as f64 * it[1] as f64).sum();
+        let units: f64 = self.widths.iter().map(|&width| width as f64).sum();
+        let (batch, (inputs, outputs)) = (self.batch as f64, self.ends());
+        let data = BATCHES as f64 * (inputs as f64 + outputs as f64);
+        // A weight has a gradient and two moments; a unit has a value and a gradient.
+        Size { values: 4.0 * weights + batch * (data + 2.0 * units), flops: 6.0 * batch * weights }
+    }
+
+    pub fn measure<T: Float>(&self, setup: Setup) -> Result<Benchmark, TrainError> {
+        let (rng, (first, last)) = (&mut seeded(0), self.ends());
+        let layers = self.widths.windows(2).map(|pair| Linear::new(pair[0], pair[1], rng));
+        let model = Mlp::<T> { layers: layers.collect(), activation: self.activation };
+        let inputs = [(); BATCHES].map(|()| Tensor::randn([self.batch, first], rng));
+        let mut below = |limit: usize, shape: &[usize]| {
+            let highest = T::of(limit as f64 - 1.0);
+            Tensor::<T>::uniform(shape, 0.0, limit as f64, rng).map(|x| x.floor().min(highest))
+        };
+        let (mut labels, mut targets) = (Vec::<Vec<usize>>::new(), Vec::new());
+        for _ in 0..BATCHES {
+            match self.loss {
+                Loss::CrossEntropy => {
+                    let drawn = below(last, &[self.batch]);
+                    labels.push(drawn.values().iter().map(|x| x.as_f64() as usize).collect());
+                }
+                Loss::Binary | Loss::Squared => targets.push(below(2, &[self.batch, last])),
+            }
+        }
+        setup.trainer(self.optimizer).benchmark(model, |model, tape, step| {
+            let batch = step % BATCHES;
+            let logits = model.forward(tape.input(&inputs[batch]));
+            match self.loss {
+                Loss::CrossEntropy => logits.cross_entropy(&labels[batch]),
+                Loss::Binary => logits.bce_with_logits(&targets[batch]),
+                Loss::Squared => logits.mse(&targets[batch]),
+            }
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! The `tapegrad` command. Each subcommand is a module with its `Args` and their `run`.
+
+mod bench;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Neural networks on a CPU, with tape-based autodiff.
+#[derive(Parser)]
+#[command(name = "tapegrad", version)]
+enum Command {
+    Bench(bench::Args),
+}
+
+impl Command {
+    /// Results go to `out`, never through `println!`, which panics on a closed pipe.
+    fn run(self, out: &mut dyn Write) -> Result<()> {
+        match self {
+            Self::Bench(args) => args.run(out)?,
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn main() -> ExitCode {
+    match Command::parse().run(&mut io::stdout()) {
+        // A reader such as `head` leaves once it has what it wants.
+        Err(error) if !is_closed_pipe(&error) => {
+            _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
