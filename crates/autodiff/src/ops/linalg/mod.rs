@@ -1,0 +1,177 @@
+//! Linear systems, inverses and determinants. A matrix is factored once, for its value and for
+//! derivatives of every order.
+
+mod lu;
+
+use std::sync::Arc;
+
+use lu::Lu;
+use tapegrad_kernels::{Dims, Float};
+
+use super::slabs::fill_each;
+use crate::graph::Op;
+use crate::tape::{External, Operand, Var};
+use crate::tensor::Shape;
+use crate::tensor::shape::{broadcast, count};
+
+/// The first input of each is a stack of matrices `A`, and the second their factors.
+#[derive(Clone, Copy)]
+enum Routine {
+    /// Has only the first input.
+    Factor,
+    /// `A⁻¹b` or `A⁻ᵀb`, for the third input `b`.
+    Solve { transposed: bool },
+    Determinant,
+    Cofactors,
+}
+
+impl<T: Float> External<T> for Routine {
+    fn name(&self) -> &str {
+        match self {
+            Self::Factor => "lu",
+            Self::Solve { .. } => "solve",
+            Self::Determinant | Self::Cofactors => "det",
+        }
+    }
+
+    fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]) {
+        let [batch @ .., _, n] = &*shapes[0] else { unreachable!("checked when recorded") };
+        let (n, matrices) = (*n, count(batch).max(1));
+        let size = output.len() / matrices;
+        fill_each(output, size, n * size.max(n), |number, out, _: &mut ()| {
+            let read = |input: usize| -> Vec<f64> {
+                let len = inputs[input].len() / matrices;
+                inputs[input][number * len..][..len].iter().map(|value| value.as_f64()).collect()
+            };
+            let mut packed = read(inputs.len().min(2) - 1);
+            let factors = Lu { n, packed: &packed };
+            let result = match *self {
+                Self::Factor => {
+                    Lu::factor(n, &mut packed);
+                    packed
+                }
+                Self::Solve { transposed } => {
+                    let mut b = read(2);
+                    factors.solve(transposed, &mut b);
+                    b
+                }
+                Self::Determinant => vec![factors.determinant()],
+                Self::Cofactors if factors.is_singular() => lu::singular_cofactors(n, &read(0)),
+                Self::Cofactors => factors.cofactors(),
+            };
+            out.iter_mut().zip(result).for_each(|(out, value)| *out = T::of(value));
+        });
+    }
+
+    fn rule<'t>(
+        &self,
+        inputs: &[Var<'t, T>],
+        output: Var<'t, T>,
+        upstream: Var<'t, T>,
+    ) -> Vec<Option<Var<'t, T>>> {
+        let &[matrix, factors, ..] = inputs else { return vec![None] };
+        let a = Factored { matrix, factors };
+        match *self {
+            Self::Factor => unreachable!("it has one input"),
+            Self::Solve { transposed } => {
+                let by_b = a.solve(!transposed, upstream);
+                let (left, right) = if transposed { (output, by_b) } else { (by_b, output) };
+                vec![Some((-left).matmul(right.t())), None, Some(by_b)]
+            }
+            Self::Determinant => {
+                let cofactors = a.apply(Self::Cofactors, None, &matrix.shape());
+                vec![Some(upstream.unsqueeze(-1).unsqueeze(-1).mul_or_zero(cofactors)), None]
+            }
+            Self::Cofactors => {
+                let trace = (upstream * output).sum_keep([-2, -1]);
+                let b = trace * identity_like(matrix) - upstream.t().matmul(output);
+                vec![Some(a.solve(true, b)), None]
+            }
+        }
+    }
+}
+
+/// A stack of square matrices. Gradients go to `matrix`, and arithmetic is done with `factors`.
+#[derive(Clone, Copy)]
+struct Factored<'t, T> {
+    matrix: Var<'t, T>,
+    factors: Var<'t, T>,
+}
+
+impl<'t, T: Float> Factored<'t, T> {
+    #[track_caller]
+    fn new(op: &str, matrix: Var<'t, T>) -> Self {
+        let own = matrix.shape();
+        let shape: Dims = match &*own {
+            [batch @ .., n, m] if n == m => batch.iter().copied().chain([Lu::len(*n)]).collect(),
+            _ => panic!("{op}: the last two axes of {own:?} are not a square matrix"),
+        };
+        let factors = matrix.tape.external(Op::Call, Arc::new(Routine::Factor), &[matrix.detach()], &shape);
+        Self { matrix, factors }
+    }
+
+    #[track_caller]
+    fn apply(self, routine: Routine, b: Option<Var<'t, T>>, shape: &[usize]) -> Var<'t, T> {
+        let inputs = [self.matrix, self.factors, b.unwrap_or(self.matrix)];
+        let inputs = &inputs[..2 + usize::from(b.is_some())];
+        self.matrix.tape.external(Op::Call, Arc::new(routine), inputs, shape)
+    }
+
+    #[track_caller]
+    fn solve(self, transposed: bool, b: Var<'t, T>) -> Var<'t, T> {
+        self.apply(Routine::Solve { transposed }, Some(b), &b.shape())
+    }
+}
+
+#[track_caller]
+fn identity_like<T: Float>(matrix: Var<'_, T>) -> Var<'_, T> {
+    let shape = matrix.shape();
+    let positions = matrix.tape.arange(shape[shape.len() - 1]);
+    positions.unsqueeze(1).eq(positions).broadcast_to(shape)
+}
+
+impl<'t, T: Float> Var<'t, T> {
+    /// The `x` with `self · x = b`. `b` is one vector `[n]` or matrices `[.., n, k]`, and leading
+    /// axes broadcast. A singular matrix gives infinities or NaN.
+    #[track_caller]
+    pub fn solve(self, b: impl Operand<'t, T>) -> Self {
+        let (a, b) = (Factored::new("solve", self), b.on(self.tape));
+        let columns = if b.rank() == 1 { b.unsqueeze(1) } else { b };
+        let (own, other) = (self.shape(), columns.shape());
+        let fitted = match (&*own, &*other) {
+            ([left @ .., _, n], [right @ .., rows, k]) if n == rows => {
+                broadcast(left, right).ok().map(|batch| (batch, *n, *k))
+            }
+            _ => None,
+        };
+        let Some((batch, n, k)) = fitted else {
+            panic!("solve: the shapes {own:?} and {:?} do not fit", b.shape());
+        };
+        let stacked = |last: &[usize]| -> Dims { batch.iter().chain(last).copied().collect() };
+        let x = if count(&own[..own.len() - 2]) == 1 && count(&batch) > 1 {
+            // One matrix serves all, so its copies are avoided by putting the columns side by side.
+            let a = Factored { matrix: self.reshape([n, n]), factors: a.factors.flatten() };
+            let wide = columns.reshape([count(&batch), n, k]).transpose(0, 1);
+            let x = a.solve(false, wide.flatten_from(1));
+            x.reshape(wide.shape()).transpose(0, 1).reshape(stacked(&[n, k]))
+        } else {
+            let matrix = self.broadcast_to(stacked(&[n, n]));
+            let a = Factored { matrix, factors: a.factors.broadcast_to(stacked(&[Lu::len(n)])) };
+            a.solve(false, columns.broadcast_to(stacked(&[n, k])))
+        };
+        if b.rank() == 1 { x.squeeze(-1) } else { x }
+    }
+
+    /// The inverse of each matrix in the last two axes. A singular one gives infinities or NaN.
+    #[track_caller]
+    pub fn inverse(self) -> Self {
+        Factored::new("inverse", self).solve(false, identity_like(self))
+    }
+
+    /// The determinant of each matrix in the last two axes. Its gradient is right at singular ones too.
+    #[track_caller]
+    pub fn det(self) -> Self {
+        let (a, own) = (Factored::new("det", self), self.shape());
+        a.apply(Routine::Determinant, None, &own[..own.len() - 2])
+    }
+}
