@@ -98,13 +98,15 @@ fn mentions(tokens: &impl ToTokens, idents: &[Ident]) -> bool {
 /// at the field. The literal takes the fields' number type, or falls back if they have none.
 fn check_fields(input: &DeriveInput, types: &[&Type], home: &TokenStream) -> TokenStream {
     let (parameters, _, bounds) = input.generics.split_for_impl();
+    let numbers =
+        types.iter().map(|ty| Ident::new("_number", Span::call_site().located_at(ty.span())));
     quote! {
         const _: () = {
             fn field<T: #home::Float, M: #home::Module<T> + ?Sized>(_: T) {}
             #[allow(dead_code, clippy::extra_unused_type_parameters)]
             fn fields #parameters () #bounds {
                 let _number = 0.0;
-                #(field::<_, #types>(_number);)*
+                #(field::<_, #types>(#numbers);)*
             }
         };
     }

@@ -80,3 +80,20 @@ fn variant(constructor: TokenStream, all: &Fields) -> Result<Variant<'_>> {
     }
     Ok(Variant { constructor, fields })
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn mistakes_get_messages_that_name_them() {
+        for (source, message) in [
+            ("union U { a: u8 }", "a struct or an enum"),
+            ("#[module(skip)] struct S;", "belongs on a field"),
+            ("enum E { #[module(skip)] A }", "belongs on a field"),
+            ("struct S { #[module(skp)] a: P }", "expected `skip`, `flatten` or `rename"),
+            ("struct S { a: P, #[module(rename = \"a\")] b: P }", "already has this name"),
+        ] {
+            let error = super::variants(&syn::parse_str(source).unwrap()).err().unwrap();
+            assert!(error.to_string().contains(message), "{source}: {error}");
+        }
+    }
+}

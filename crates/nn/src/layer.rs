@@ -21,10 +21,10 @@ pub trait Layer<T: Float = f32>: Module<T> {
         // Taken out for the call, since a forward pass may itself predict.
         let kept = RUNNER.take().and_then(|runner| runner.downcast().ok());
         let mut runner: Box<Runner<T>> = kept.unwrap_or_default();
-        let outputs = runner.eval(|tape| {
-            tape.set_training(false);
-            self.forward(tape.input(inputs))
-        });
+        let tape = runner.start_eval();
+        tape.set_training(false);
+        tape.output(self.forward(tape.input(inputs)));
+        let outputs = runner.finish_eval();
         RUNNER.set(Some(runner));
         outputs
     }

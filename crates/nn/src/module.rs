@@ -35,8 +35,17 @@ pub type Visitor<'a, P> = dyn FnMut(&ParamPath<'_>, P) + 'a;
 /// let names: Vec<_> = model.named_params().into_iter().map(|(name, _)| name).collect();
 /// assert_eq!(names, ["steps.0.weight", "steps.0.bias", "scale"]);
 /// ```
+///
+/// A tensor that is neither a `Param` nor skipped would go untrained, so it does not compile:
+///
+/// ```compile_fail,E0277
+/// #[derive(tapegrad_nn::Module)]
+/// struct Forgetful {
+///     weight: tapegrad_autodiff::Tensor,
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a module of `{T}` parameters",
+    message = "`{Self}` is not a module, or its parameters have another number type",
     note = "derive `Module` for it, or mark a field that holds no parameters with `#[module(skip)]`",
     note = "a tensor to train or save belongs in a `Param`, and a model has one number type"
 )]

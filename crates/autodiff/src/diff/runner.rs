@@ -127,6 +127,22 @@ impl<T: Float> Runner<T> {
         self.finish(loss, true)
     }
 
+    /// The first half of [`Runner::eval`], for a `#[track_caller]` function: a closure would hide
+    /// its caller's line. Give the value to [`Tape::output`], then call [`Runner::finish_eval`].
+    #[doc(hidden)]
+    pub fn start_eval(&mut self) -> &Tape<T> {
+        self.begin();
+        &self.tape
+    }
+
+    /// Computes the last output recorded since [`Runner::start_eval`].
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn finish_eval(&mut self) -> Tensor<T> {
+        let value = self.tape.bindings.get_mut().outputs.pop().expect("a value was recorded");
+        self.finish(value, false).value().clone()
+    }
+
     /// The results of the latest run.
     ///
     /// # Panics

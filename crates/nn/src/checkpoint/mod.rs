@@ -17,6 +17,8 @@ use crate::Module;
 
 const VERSION_KEY: &str = "tapegrad.version";
 const VERSION: u32 = 1;
+/// The most axes that a [`Tensor`] has.
+const MAX_RANK: usize = 16;
 /// Starts the names of a trainer's tensors, which loading a model alone passes over.
 const TRAINER: &str = "trainer/";
 
@@ -101,8 +103,8 @@ impl Checkpoint {
                 .shape
                 .iter()
                 .try_fold(1_u32, |size, &len| size.checked_mul(len.max(1).try_into().ok()?));
-            if stored.shape.contains(&0) && size.is_none() {
-                refuse!("the tensor `{name}` has the impossible shape {:?}", stored.shape);
+            if stored.shape.len() > MAX_RANK || stored.shape.contains(&0) && size.is_none() {
+                refuse!("the tensor `{name}` has the unsupported shape {:?}", stored.shape);
             }
             Ok(Tensor::from_vec(stored.values(name)?, &stored.shape))
         };

@@ -122,6 +122,18 @@ fn a_damaged_or_foreign_file_is_refused() {
 }
 
 #[test]
+fn a_shape_that_no_tensor_can_have_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("odd");
+    for shape in [vec![0; 17], vec![0, u64::MAX, 2]] {
+        let header = format!(r#"{{"w":{{"dtype":"F32","shape":{shape:?},"data_offsets":[0,0]}}}}"#);
+        fs::write(&path, with_header(&header, b"")).unwrap();
+        let error = Checkpoint::open(&path).unwrap().tensor::<f32>("w").unwrap_err();
+        assert!(error.to_string().contains("`w` has the unsupported shape"), "{error}");
+    }
+}
+
+#[test]
 fn another_optimizers_state_is_refused_and_changes_nothing() {
     let saved = fixture("version-1.safetensors");
     let grouped = Trainer::new(Adam::new(0.1)).group(|name| name.ends_with("bias"), Sgd::new(0.1));

@@ -1,4 +1,4 @@
-use tapegrad_autodiff::{Float, Param, Tape, Tensor, seeded, tensor};
+use tapegrad_autodiff::{Float, Param, Tape, Tensor, Var, seeded, tensor};
 use tapegrad_nn::{Activation, Init, Layer, Linear, Mlp, Module};
 
 fn names<T: Float>(model: &impl Module<T>) -> Vec<String> {
@@ -93,4 +93,34 @@ fn the_penalty_leaves_biases_out() {
     let layer = Linear { weight, bias: Some(one()) };
     assert_eq!(layer.l2_penalty(&Tape::new(), 0.5).item(), 6.25);
     assert_eq!(layer.predict(&tensor![[1.0, 2.0]]), tensor![[12.0]]);
+}
+
+#[test]
+fn a_mistake_inside_predict_belongs_to_the_callers_line() {
+    #[derive(Module)]
+    struct Spy(Mlp, #[module(skip)] std::cell::Cell<u32>);
+
+    impl Layer for Spy {
+        #[track_caller]
+        fn forward<'t>(&self, x: Var<'t>) -> Var<'t> {
+            let y = self.0.forward(x);
+            self.1.set(y.find_fault().unwrap().location.line());
+            y
+        }
+    }
+
+    let mut spy = Spy(Mlp::new([2, 3, 1], Activation::Relu, &mut seeded(0)), 0.into());
+    // The first product overflows, and a fault has the location that a panic would have.
+    spy.0.layers[0].weight.set(&Tensor::full([3, 2], f32::MAX));
+    spy.predict(&tensor![[2.0, 2.0]]);
+    assert_eq!(spy.1.get(), line!() - 1);
+}
+
+#[test]
+fn repeated_predictions_keep_no_more_memory() {
+    let model = Mlp::<f32>::new([2, 3, 1], Activation::Relu, &mut seeded(0));
+    let inputs = Tensor::ones([4, 2]);
+    let calls = |count| (0..count).for_each(|_| drop(model.predict(&inputs)));
+    calls(2);
+    assert_eq!(allocation_counter::measure(|| calls(10_000)).bytes_current, 0);
 }
