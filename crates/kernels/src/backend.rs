@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use crate::math::{Binary, Unary};
 use crate::program::{Instruction, Program};
-use crate::update::Update;
+use crate::update::{Product, Update};
 
 /// Runs instructions on numbers of type `T`.
 ///
@@ -12,18 +12,32 @@ use crate::update::Update;
 pub trait Backend<T>: Sync {
     /// Checks a program and chooses its kernels.
     fn compile(&self, program: &Program) -> Box<dyn Executable<T>>;
-    /// Runs one instruction. Buffer 0 is `output` and buffer `i + 1` is `inputs[i]`.
-    fn execute(&self, instruction: &Instruction, output: &mut [T], inputs: &[&[T]]);
+    /// Checks one instruction and chooses its kernel.
+    fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>>;
     /// One function of one number, with the same bits as an instruction gives.
     fn unary(&self, function: Unary, x: T) -> T;
     /// [`crate::Formula::Chain`] on single numbers.
     fn chain(&self, function: Unary, sources: [T; 3]) -> T;
     /// One function of two numbers, with the same bits as an instruction gives.
     fn binary(&self, function: Binary, a: T, b: T) -> T;
-    /// Whether no value is NaN or infinite.
-    fn all_finite(&self, values: &[T]) -> bool;
+    /// Whether no value, times `scale`, is NaN or infinite.
+    fn all_finite(&self, values: &[T], scale: T) -> bool;
     /// Moves `weights` against `gradient`. `state` holds [`crate::Rule::moments`] values a weight.
     fn update(&self, update: &Update, weights: &mut [T], gradient: &[T], state: &mut [T]);
+    /// The same, for a matrix of weights whose gradient is a thin product.
+    fn update_by_product(
+        &self,
+        update: &Update,
+        weights: &mut [T],
+        gradient: Product<'_, T>,
+        state: &mut [T],
+    );
+}
+
+/// One instruction, ready to run.
+pub trait Prepared<T> {
+    /// Runs it. Buffer 0 is `output` and buffer `i + 1` is `inputs[i]`.
+    fn run(&self, output: &mut [T], inputs: &[&[T]]);
 }
 
 /// A compiled [`Program`].

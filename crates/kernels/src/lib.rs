@@ -17,11 +17,11 @@ mod simd;
 pub mod threads;
 mod update;
 
-pub use backend::{Backend, Bindings, Callee, Executable, Loan};
+pub use backend::{Backend, Bindings, Callee, Executable, Loan, Prepared};
 pub use float::Float;
 pub use program::{
     Blocks, Buffer, Call, Dims, Epilogue, Fold, Formula, Instruction, Kind, Operand, Place,
     Program, RANDOM_KEY_LEN, Span, Stage, random_key,
 };
 pub use simd::{Level, peak_gflops};
-pub use update::{Rule, Update};
+pub use update::{Product, Rule, Update};

@@ -33,6 +33,9 @@ pub enum Kind {
         addend: bool,
         /// What happens to the result while it is in cache.
         epilogue: Epilogue,
+        /// Whether `a` and `b` are likely to be half zeros. Their zeros may then be skipped, even
+        /// opposite a NaN.
+        sparse: [bool; 2],
     },
     /// `out = source[index · pitch]`, from the sources `source` and `index`.
     Gather {

@@ -17,6 +17,7 @@ pub struct Update {
 
 impl Update {
     /// A step with no scaling and no decay.
+    #[inline]
     pub fn new(rule: Rule, rate: f64) -> Self {
         Self { rule, rate, gradient_scale: 1.0, l2: 0.0, decoupled_decay: 0.0 }
     }
@@ -64,4 +65,15 @@ impl Rule {
             Self::Adam { .. } => 2,
         }
     }
+}
+
+/// A matrix given as `leftᵀ · right`: the sum of a few outer products.
+#[derive(Clone, Copy, Debug)]
+pub struct Product<'a, T> {
+    /// `terms` rows, each as long as a column of the matrix.
+    pub left: &'a [T],
+    /// `terms` rows, each as long as a row of the matrix.
+    pub right: &'a [T],
+    /// How many outer products there are. It is at least one.
+    pub terms: usize,
 }

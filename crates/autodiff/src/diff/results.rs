@@ -1,11 +1,13 @@
 //! What a run returns.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use tapegrad_kernels::Float;
+use tapegrad_kernels::{Float, Product};
 
 use super::Fault;
-use crate::tape::{ByParam, ParamId};
+use crate::graph::{AxisSet, Graph, Id, Op, Pattern};
+use crate::tape::{ByParam, ParamId, Tape};
 use crate::tensor::Tensor;
 
 /// The values from one run of a [`Runner`](crate::Runner). Their memory serves the next run too,
@@ -15,8 +17,33 @@ pub struct Results<T = f32> {
     pub(super) tensors: Vec<Tensor<T>>,
     pub(super) outputs: Range<usize>,
     pub(super) assigned: ByParam<usize>,
-    pub(super) gradients: ByParam<usize>,
+    pub(super) gradients: ByParam<Held<T>>,
     pub(super) not_finite: Option<Option<Fault>>,
+}
+
+/// Where a gradient is among the tensors.
+pub(super) enum Held<T> {
+    Whole(usize),
+    /// As two factors, from this position on, and their product once somebody has asked for it.
+    Factors(usize, OnceLock<Box<Tensor<T>>>),
+}
+
+/// The two factors of a gradient, if they are far smaller than it is: those of a weight matrix
+/// over a batch of a few rows.
+pub(super) fn thin_factors(graph: &Graph, gradient: Id) -> Option<[Id; 2]> {
+    let Op::Contract(Pattern { a, b, out }) = graph.op(gradient) else { return None };
+    let (&[left, right], &[rows, cols]) = (graph.inputs(gradient), graph.shape(gradient)) else {
+        return None;
+    };
+    let first_labels = [a, b].map(|labels: AxisSet| labels.iter().next());
+    let is_outer = first_labels[0] == first_labels[1]
+        && (a.len(), b.len(), (a | b).len()) == (2, 2, 3)
+        && !out.contains(first_labels[0]?);
+    let terms = *graph.shape(left).first()?;
+    let is_thin = (1..=16).contains(&terms)
+        && cols >= 32
+        && rows * cols >= (4 * terms * (rows + cols)).max(2048);
+    (is_outer && is_thin).then_some(if a.0 < b.0 { [left, right] } else { [right, left] })
 }
 
 impl<T> Default for Results<T> {
@@ -38,32 +65,53 @@ impl<T: Float> Results<T> {
         &self.tensors[0]
     }
 
-    /// The values given to [`Tape::output`](crate::Tape::output), in order.
+    /// The values given to [`Tape::output`], in order.
     pub fn outputs(&self) -> &[Tensor<T>] {
         &self.tensors[self.outputs.clone()]
     }
 
-    /// The value given to [`Tape::assign`](crate::Tape::assign) for a buffer.
+    /// The value given to [`Tape::assign`] for a buffer.
     #[inline]
     pub fn assigned(&self, buffer: ParamId) -> Option<&Tensor<T>> {
         self.assigned.get(buffer).map(|&position| &self.tensors[position])
     }
 
-    /// The gradient by a parameter. There is none if it is not trainable or the loss does not reach it.
+    /// Whether a parameter has a gradient: whether it is trainable and the loss reaches it.
+    #[inline]
+    pub fn has_gradient(&self, param: ParamId) -> bool {
+        self.gradients.position(param).is_some()
+    }
+
+    /// The gradient by a parameter, if it has one.
     #[inline]
     pub fn gradient(&self, param: ParamId) -> Option<&Tensor<T>> {
-        self.gradients.get(param).map(|&position| &self.tensors[position])
+        self.gradients.get(param).map(|held| self.whole(held))
     }
 
     /// The same, to change before it is applied.
-    #[inline]
     pub fn gradient_mut(&mut self, param: ParamId) -> Option<&mut [T]> {
-        self.gradients.get(param).map(|&position| self.tensors[position].values_mut())
+        self.gradient(param)?;
+        let position = self.gradients.position(param)?;
+        match &mut self.gradients.entries[position].1 {
+            Held::Whole(position) => Some(self.tensors[*position].values_mut()),
+            Held::Factors(_, product) => Some(product.get_mut()?.values_mut()),
+        }
+    }
+
+    /// The gradient as a product that has not been multiplied out, if it is held so. See
+    /// [`Runner::keep_factors`](crate::Runner::keep_factors).
+    #[inline]
+    pub fn gradient_factors(&self, param: ParamId) -> Option<Product<'_, T>> {
+        let Held::Factors(position, product) = self.gradients.get(param)? else { return None };
+        let (left, right) = (&self.tensors[*position], &self.tensors[position + 1]);
+        let factors =
+            Product { left: left.as_slice()?, right: right.as_slice()?, terms: left.shape()[0] };
+        product.get().is_none().then_some(factors)
     }
 
     /// Every gradient, in the order in which the parameters were first used.
     pub fn gradients(&self) -> impl ExactSizeIterator<Item = (ParamId, &Tensor<T>)> {
-        self.gradients.entries.iter().map(|&(param, position)| (param, &self.tensors[position]))
+        self.gradients.entries.iter().map(|(param, held)| (*param, self.whole(held)))
     }
 
     /// After [`Runner::differentiate`](crate::Runner::differentiate): whether the loss, every
@@ -77,5 +125,36 @@ impl<T: Float> Results<T> {
     /// summation overflows.
     pub fn fault(&self) -> Option<&Fault> {
         self.not_finite.as_ref()?.as_ref()
+    }
+
+    #[inline]
+    fn whole<'a>(&'a self, held: &'a Held<T>) -> &'a Tensor<T> {
+        match *held {
+            Held::Whole(position) => &self.tensors[position],
+            Held::Factors(position, ref product) => product.get_or_init(|| {
+                let tape = Tape::new();
+                Box::new(
+                    tape.input(&self.tensors[position])
+                        .t()
+                        .matmul(&self.tensors[position + 1])
+                        .value(),
+                )
+            }),
+        }
+    }
+
+    /// Checks what a training step relies on.
+    #[inline]
+    pub(super) fn check_finite(&self) -> bool {
+        // Factors that stay finite at this scale are too small for their product to overflow.
+        let is_moderate = |factor: &Tensor<T>| {
+            T::backend().all_finite(&factor.values(), T::max_value().sqrt() * T::of(8.0))
+        };
+        self.value().is_finite()
+            && self.assigned.entries.iter().all(|entry| self.tensors[entry.1].is_finite())
+            && self.gradients.entries.iter().all(|(_, held)| {
+                matches!(*held, Held::Factors(position, _) if self.tensors[position..][..2].iter().all(is_moderate))
+                    || self.whole(held).is_finite()
+            })
     }
 }

@@ -1,13 +1,14 @@
 //! Runs closures as cached plans.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tapegrad_kernels::{Callee, Float, Loan};
 
 use super::Results;
 use super::gradient::sweep_all_leaves;
+use super::results::{Held, thin_factors};
 use crate::graph::{Graph, Id};
 use crate::plan::{Cost, Plan, Timing};
 use crate::tape::{Bindings, Operand, Tape, Var};
@@ -58,6 +59,8 @@ struct Request {
     values: Vec<Id>,
     /// The parameters to differentiate by.
     by: Vec<Id>,
+    /// Whether thin products may be returned as their factors.
+    factors: bool,
 }
 
 /// The nodes that answer a request.
@@ -65,8 +68,8 @@ struct Request {
 struct Answer {
     /// The requested values, then the gradients that exist.
     nodes: Vec<Id>,
-    /// Whether each parameter has a gradient.
-    reached: Vec<bool>,
+    /// How many of them each parameter has: none, a gradient, or its two factors.
+    counts: Vec<usize>,
 }
 
 struct Cached<T> {
@@ -82,7 +85,7 @@ impl Request {
     #[inline]
     fn matches(&self, other: &Self) -> bool {
         let same = |a: &[Id], b: &[Id]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b);
-        self.recorded == other.recorded
+        (self.recorded, self.factors) == (other.recorded, other.factors)
             && same(&self.values, &other.values)
             && same(&self.by, &other.by)
     }
@@ -97,6 +100,14 @@ impl<T: Float> Runner<T> {
     /// A runner that evaluates one op at a time, as a [`Tape`] does. It is the reference for plans.
     pub fn direct() -> Self {
         Self { direct: true, ..Self::default() }
+    }
+
+    /// Lets plans leave a weight matrix's gradient over a few rows as its two factors, for an
+    /// optimizer that takes [`Results::gradient_factors`]. Asking for such a gradient whole still
+    /// works, but is slower than without this.
+    #[inline]
+    pub fn keep_factors(&mut self, keep: bool) {
+        self.request.factors = keep && !self.direct;
     }
 
     /// Computes the value that `record` returns.
@@ -226,33 +237,32 @@ impl<T: Float> Runner<T> {
         results.outputs = 1..1 + bindings.outputs.len();
         results.assigned.clear();
         results.gradients.clear();
-        let mut positions = results.outputs.end..;
-        for (entry, position) in bindings.assigned.entries.iter().zip(&mut positions) {
+        let mut position = results.outputs.end;
+        for entry in &bindings.assigned.entries {
             results.assigned.push(entry.0, position);
+            position += 1;
         }
-        let reached = bindings
-            .params
-            .entries
-            .iter()
-            .filter(trained)
-            .zip(&answer.reached)
-            .filter(|(_, reached)| **reached);
-        for ((entry, _), position) in reached.zip(positions) {
-            results.gradients.push(entry.0, position);
+        for (entry, &count) in bindings.params.entries.iter().filter(trained).zip(&answer.counts) {
+            match count {
+                0 => {}
+                1 => results.gradients.push(entry.0, Held::Whole(position)),
+                _ => results.gradients.push(entry.0, Held::Factors(position, OnceLock::new())),
+            }
+            position += count;
         }
-
-        let mut guarded = [0].into_iter().chain(results.outputs.end..results.tensors.len());
-        let bad = differentiate
-            .then(|| guarded.find(|&position| !results.tensors[position].is_finite()))
-            .flatten();
-        self.results.not_finite = bad.map(|position| self.trace_fault(position));
+        self.results.not_finite =
+            (differentiate && !results.check_finite()).then(|| self.trace_fault());
         self.release();
         &mut self.results
     }
 
     #[cold]
-    fn trace_fault(&self, position: usize) -> Option<super::Fault> {
-        self.tape.var(self.answer(true).nodes[position]).find_fault()
+    fn trace_fault(&mut self) -> Option<super::Fault> {
+        let factors = std::mem::replace(&mut self.request.factors, false);
+        let nodes = self.answer(true).nodes;
+        self.request.factors = factors;
+        let mut guarded = nodes[..1].iter().chain(&nodes[self.results.outputs.end..]);
+        guarded.find_map(|&id| self.tape.var(id).find_fault())
     }
 
     /// Records the backward pass.
@@ -268,8 +278,18 @@ impl<T: Float> Runner<T> {
         } else {
             Vec::new()
         };
-        nodes.extend(gradients.iter().flatten().map(|gradient| gradient.id));
-        Answer { nodes, reached: gradients.iter().map(Option::is_some).collect() }
+        let add = |gradient: Option<Var<'_, T>>| {
+            let Some(gradient) = gradient else { return 0 };
+            let factors = self
+                .tape
+                .with_graph(|graph| thin_factors(graph, gradient.id))
+                .filter(|_| self.request.factors);
+            let held =
+                factors.as_ref().map_or(std::slice::from_ref(&gradient.id), |factors| factors);
+            nodes.extend(held);
+            held.len()
+        };
+        Answer { counts: gradients.into_iter().map(add).collect(), nodes }
     }
 
     #[track_caller]

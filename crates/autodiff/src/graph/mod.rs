@@ -31,6 +31,21 @@ pub(crate) struct Node {
 const _: () = assert!(size_of::<Node>() == 16);
 
 impl Node {
+    /// The same as `==`, but a caller that knows its op pays for that op's fields alone.
+    #[inline(always)]
+    fn is(&self, other: Self) -> bool {
+        self.args == other.args
+            && match (other.op, self.op) {
+                (Op::Input(a), Op::Input(b))
+                | (Op::Param(a), Op::Param(b))
+                | (Op::Pooled(a), Op::Pooled(b)) => a == b,
+                (Op::Unary(a), Op::Unary(b)) => a == b,
+                (Op::Binary(a), Op::Binary(b)) => a == b,
+                (Op::Contract(a), Op::Contract(b)) => a == b,
+                (a, b) => a == b,
+            }
+    }
+
     #[inline]
     pub fn unary(op: Op, input: Id) -> Self {
         Self { op, args: [input, 0] }

@@ -24,14 +24,17 @@ impl AxisSet {
         self.0 >> axis & 1 == 1
     }
 
+    #[inline]
     pub fn len(self) -> usize {
         self.0.count_ones() as usize
     }
 
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
 
+    #[inline]
     pub fn iter(self) -> impl Iterator<Item = usize> {
         (0..(u16::BITS - self.0.leading_zeros()) as usize).filter(move |&axis| self.contains(axis))
     }
@@ -178,6 +181,7 @@ impl Op {
         }
     }
 
+    #[inline]
     pub fn name(self) -> &'static str {
         match self {
             Self::Input(_) | Self::Pooled(_) => "input",

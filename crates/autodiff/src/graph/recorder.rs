@@ -74,7 +74,8 @@ impl Recorder {
     #[inline]
     pub fn is_start_of(&self, graph: &Arc<Graph>) -> bool {
         let (own, Cursor { nodes, links, views }) = (self.graph(), self.cursor);
-        let alike = |id: Id| own.shape(id) == graph.shape(id) && own.site(id) == graph.site(id);
+        let alike =
+            |id: Id| own.shape(id) == graph.shape(id) && same_site(own.site(id), graph.site(id));
         self.follows(graph)
             || (graph.nodes.starts_with(&own.nodes[..nodes])
                 && graph.links.starts_with(&own.links[..links])
@@ -101,12 +102,11 @@ impl Recorder {
     }
 
     /// The followed graph, if `node` from `site` comes next in it.
-    #[inline]
+    #[inline(always)]
     fn expecting(&self, node: Node, site: Site) -> Option<&Graph> {
         let (graph, next) = (self.followed.as_deref()?, self.cursor.nodes);
-        let matches = *graph.nodes.get(next)? == node
-            && (std::ptr::eq(graph.details[next].site, site)
-                || self.origin.or(self.model).is_some());
+        let matches = graph.nodes.get(next)?.is(node)
+            && (same_site(graph.details[next].site, site) || self.origin.or(self.model).is_some());
         matches.then_some(graph)
     }
 
@@ -118,7 +118,7 @@ impl Recorder {
 
     /// Records a node whose shape follows from its inputs. A replay skips `shape` and its checks,
     /// which passed before on the same shapes.
-    #[inline]
+    #[inline(always)]
     pub fn derive(
         &mut self,
         node: Node,
@@ -133,7 +133,7 @@ impl Recorder {
     }
 
     /// Records a node that states its shape and keeps its inputs in the links.
-    #[inline]
+    #[inline(always)]
     pub fn declare(
         &mut self,
         op: Op,
@@ -198,4 +198,11 @@ impl Recorder {
         graph.nodes.push(node);
         Ok(())
     }
+}
+
+/// Inlining can give one line several addresses, so unequal addresses prove nothing.
+#[inline]
+fn same_site(a: Site, b: Site) -> bool {
+    let same_file = || std::ptr::eq(a.file(), b.file()) || a.file() == b.file();
+    std::ptr::eq(a, b) || (a.line() == b.line() && a.column() == b.column() && same_file())
 }

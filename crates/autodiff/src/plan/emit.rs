@@ -260,10 +260,15 @@ impl Emitter<'_, '_> {
                     work if fresh && started.insert(total.buffer) => {
                         lower(work, total, &inputs, &mut emit)
                     }
-                    Work::Contract { pattern, .. } => {
+                    Work::Contract { pattern, sparse, .. } => {
                         inputs.push(total);
                         lower(
-                            Work::Contract { pattern, addend: true, epilogue: Epilogue::None },
+                            Work::Contract {
+                                pattern,
+                                addend: true,
+                                epilogue: Epilogue::None,
+                                sparse,
+                            },
                             total,
                             &inputs,
                             &mut emit,

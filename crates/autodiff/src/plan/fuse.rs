@@ -38,13 +38,14 @@ fn merge<'g>(
     let other = outer.inputs.last().filter(|_| side == 0).unwrap_or(&outer.inputs[0]);
     let same_shape = outer.shape == inner.shape;
     match (inner.work, outer.work) {
-        (Work::Contract { pattern, addend, epilogue: Epilogue::None }, Work::Map(formula))
-            if same_shape =>
-        {
-            let then = |epilogue| Work::Contract { pattern, addend, epilogue };
+        (
+            Work::Contract { pattern, addend, epilogue: Epilogue::None, sparse },
+            Work::Map(formula),
+        ) if same_shape => {
+            let then = |epilogue| Work::Contract { pattern, addend, epilogue, sparse };
             match formula {
                 Formula::Binary(Binary::Add) if !addend => with(
-                    Work::Contract { pattern, addend: true, epilogue: Epilogue::None },
+                    Work::Contract { pattern, addend: true, epilogue: Epilogue::None, sparse },
                     &[*other],
                     inner.node,
                 ),

@@ -1,7 +1,7 @@
 //! The one lowering from ops to instructions, used by direct runs and by plans.
 
 use smallvec::{SmallVec, smallvec};
-use tapegrad_kernels::math::Binary;
+use tapegrad_kernels::math::{Binary, Unary};
 use tapegrad_kernels::{Dims, Epilogue, Fold, Formula, Instruction, Kind, Operand};
 
 use crate::graph::{AxisSet, Graph, Id, Op, Pattern, Reduction, Reindex};
@@ -36,6 +36,7 @@ pub(crate) enum Work<'g> {
         pattern: Pattern,
         addend: bool,
         epilogue: Epilogue,
+        sparse: [bool; 2],
     },
     Assemble(&'g [Reindex]),
     Gather(usize),
@@ -68,7 +69,18 @@ impl<'g> Work<'g> {
                 Self::Reduce { fold, axes, keep }
             }
             Op::Contract(pattern) => {
-                Self::Contract { pattern, addend: false, epilogue: Epilogue::None }
+                let is_sparse = |input: usize| {
+                    matches!(
+                        graph.op(graph.inputs(id)[input]),
+                        Op::Unary(Unary::Relu) | Op::Chain(Unary::Relu)
+                    )
+                };
+                Self::Contract {
+                    pattern,
+                    addend: false,
+                    epilogue: Epilogue::None,
+                    sparse: [0, 1].map(is_sparse),
+                }
             }
             Op::Reshape => Self::Reshape,
             Op::View(_) => Self::View(&graph.views(id)[0]),
@@ -158,14 +170,18 @@ pub(crate) fn lower(
             let operands = [out.spread(kept, rank)].into_iter().chain(sources).collect();
             emit(Instruction { kind: Kind::Reduce(fold), extents, operands });
         }
-        Work::Contract { pattern, addend, epilogue } => {
+        Work::Contract { pattern, addend, epilogue, sparse } => {
             let extents = pattern
                 .extents(inputs[0].shape(), inputs[1].shape())
                 .expect("checked when recorded");
             let labels = [pattern.out, pattern.a, pattern.b, pattern.out, pattern.out];
             let operands = [&out].into_iter().chain(inputs).zip(labels);
             let operands = operands.map(|(it, labels)| it.spread(labels, extents.len())).collect();
-            emit(Instruction { kind: Kind::Contract { addend, epilogue }, extents, operands });
+            emit(Instruction {
+                kind: Kind::Contract { addend, epilogue, sparse },
+                extents,
+                operands,
+            });
         }
         Work::Assemble(views) => assemble(views, out, inputs, emit),
         Work::Gather(axis) => {

@@ -56,7 +56,7 @@ fn describe(instruction: &Instruction) -> String {
         Kind::Map(Formula::Chain(function)) => format!("× {}′", function.name()),
         Kind::Map(formula) => format!("{formula:?}").to_lowercase(),
         Kind::Reduce(fold) => format!("{fold:?}").to_lowercase(),
-        Kind::Contract { addend, epilogue } => {
+        Kind::Contract { addend, epilogue, .. } => {
             let then = match epilogue {
                 Epilogue::None => String::new(),
                 Epilogue::Unary(function) => format!(", {}", function.name()),

@@ -1,7 +1,7 @@
 //! The first pass: takes the nodes that the outputs need, merges equal ones, folds constants and
 //! leaves broadcasting to the ops that do it anyway.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use smallvec::SmallVec;
 use tapegrad_kernels::math::{Binary, Unary};
@@ -22,7 +22,7 @@ struct Forms {
 #[derive(Default)]
 struct Simplifier<'g> {
     flow: Flow<'g>,
-    known: HashMap<(Work<'g>, SmallVec<[usize; 4]>, Dims), usize>,
+    known: FxHashMap<(Work<'g>, SmallVec<[usize; 4]>, Dims), usize>,
 }
 
 pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {

@@ -9,7 +9,7 @@ use super::flow::{Flow, Role, Value};
 use super::lower::Work;
 use super::rows::split;
 
-/// The bytes of values that one block should make.
+/// The bytes of values that one block should read and make.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The fewest rows of a product that repay reading its weights.
 const PRODUCT_ROWS: usize = 48;
@@ -129,7 +129,7 @@ fn choose_cut(
         working().filter(|value| value.role != Role::Total).map(|value| flow.effort(value)).sum();
 
     // Each group adds a copy of the sums to clear and merge, which must stay a small share.
-    let affordable = (effort / (50 * sums + 1)).max(if effort > 6 * sums { 2 } else { 1 });
+    let affordable = (effort / (100 * sums + 1)).max(if effort > 6 * sums { 2 } else { 1 });
     let unit = if rows_innermost { 8 } else { 1 };
     let groups = affordable.min(effort / GROUP_EFFORT).min(rows / unit).clamp(1, MAX_GROUPS);
     let groups = 1 << groups.ilog2();
@@ -140,7 +140,15 @@ fn choose_cut(
         lens.filter(|it| it.row_axis.is_none()).map(|it| it.len()).sum::<usize>()
     });
     let least = (PRODUCT_ROWS * weights.sum::<usize>()).div_ceil((products / rows).max(1));
-    let fitting = BLOCK_BYTES / (size_of(Role::Rows) * number_size / rows).max(1);
+    let mut read: Vec<_> = members.iter().flat_map(|value| &value.inputs).collect();
+    read.sort_unstable();
+    read.dedup();
+    let outside = read
+        .into_iter()
+        .map(|&input| &flow.values[input])
+        .filter(|input| input.role == Role::Whole && input.row_axis.is_some());
+    let touched = size_of(Role::Rows) + outside.map(Value::len).sum::<usize>();
+    let fitting = BLOCK_BYTES / (touched * number_size / rows).max(1);
     let blocks = rows.div_ceil(fitting.max(least).max(unit)).next_multiple_of(groups);
     let block_rows = rows.div_ceil(blocks);
     let block_rows =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Var;
 use super::param::{ByParam, ParamId};
 use crate::graph::Id;
-use crate::tensor::Shape;
+use crate::tensor::{Shape, Storage};
 
 /// A function outside the primitives, with its derivative rule.
 pub(crate) trait External<T>: Send + Sync {
@@ -31,7 +31,7 @@ pub(crate) trait External<T>: Send + Sync {
 
 /// The numbers of a bound tensor: they start at `offset`.
 pub(crate) struct Bound<T> {
-    pub data: Arc<Vec<T>>,
+    pub data: Storage<T>,
     pub offset: usize,
 }
 

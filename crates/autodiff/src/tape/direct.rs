@@ -1,16 +1,16 @@
 //! Evaluates nodes one at a time, with no optimising pass, and remembers their values.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tapegrad_kernels::{Callee, Float, Formula};
 
 use super::bindings::Bindings;
+use super::prepared;
 use super::transient::Transient;
 use crate::graph::{Ancestry, Graph, Id};
-use crate::plan::lower::{Located, Source, Work, lower};
-use crate::tensor::shape::count;
+use crate::plan::lower::{Source, Work};
+use crate::tensor::shape::{count, same};
 use crate::tensor::{Layout, Tensor};
 
 /// Where a node's value is kept. Scalars are kept bare, since a tape may hold millions.
@@ -162,23 +162,21 @@ impl<T: Float> Values<T> {
             );
             return Held { tensor, computed: true };
         }
-        let (mut slices, mut inputs) =
-            (SmallVec::<[&[T]; 3]>::new(), SmallVec::<[Located; 3]>::new());
-        for (buffer, &input) in (1..).zip(sources) {
+        let scalar = Layout::default();
+        let (mut slices, mut layouts) = (SmallVec::<[&[T]; 3]>::new(), SmallVec::<[_; 3]>::new());
+
+        for &input in sources {
             let slot = self.slots[input as usize].0 as usize;
-            let (slice, layout) = match graph.is_scalar(input) {
-                true => (&self.scalars[slot..=slot], Layout::default()),
-                false => {
-                    (&self.tensors[slot].tensor.data[..], self.tensors[slot].tensor.layout.clone())
-                }
-            };
-            slices.push(slice);
-            inputs.push(Located::new(buffer, layout));
+            if graph.is_scalar(input) {
+                slices.push(&self.scalars[slot..=slot]);
+                layouts.push(&scalar);
+            } else {
+                let Tensor { data, layout, .. } = &self.tensors[slot].tensor;
+                slices.push(data.get(layout.offset..).unwrap_or_default());
+                layouts.push(layout);
+            }
         }
-        let (out, output) = (Located::new(0, Layout::dense(shape)), tensor.values_mut());
-        lower(work, &out, &inputs.iter().collect::<SmallVec<[_; 3]>>(), &mut |instruction| {
-            T::backend().execute(&instruction, output, &slices);
-        });
+        prepared::run(work, shape, &layouts, tensor.values_mut(), &slices);
         Held { tensor, computed: true }
     }
 
@@ -187,7 +185,7 @@ impl<T: Float> Values<T> {
         let spare = self
             .spare
             .pop_front()
-            .filter(|spare| spare.shape() == shape && Arc::strong_count(&spare.data) == 1);
+            .filter(|spare| same(spare.shape(), shape) && spare.data.is_unique());
         spare.unwrap_or_else(|| Tensor::zeros(shape))
     }
 }

@@ -3,6 +3,7 @@
 mod bindings;
 mod direct;
 mod param;
+mod prepared;
 mod transient;
 mod var;
 
@@ -75,7 +76,10 @@ impl<T: Float> Tape<T> {
         let position = bindings.params.position(param.id());
         if let Some(leaf) = position.map(|position| bindings.params.entries[position].1) {
             // The tape shares the numbers, so an update since then has had to move them.
-            if Arc::ptr_eq(&bindings.tensors[leaf.slot as usize].data, &param.value().data) {
+            if crate::tensor::Storage::ptr_eq(
+                &bindings.tensors[leaf.slot as usize].data,
+                &param.value().data,
+            ) {
                 return self.var(leaf.node);
             }
         }
@@ -233,7 +237,7 @@ impl<T: Float> Tape<T> {
 
     /// Records a node that states its own shape. See [`Recorder::declare`].
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn declare(
         &self,
         name: &str,

@@ -116,7 +116,7 @@ impl<T: Float> fmt::Debug for Param<T> {
 pub(crate) struct ByParam<V> {
     pub entries: Vec<(ParamId, V)>,
     /// The positions of the entries after the scanned ones.
-    index: std::collections::HashMap<ParamId, usize>,
+    index: rustc_hash::FxHashMap<ParamId, usize>,
 }
 
 impl<V> Default for ByParam<V> {
@@ -126,7 +126,7 @@ impl<V> Default for ByParam<V> {
 }
 
 impl<V> ByParam<V> {
-    const SCANNED: usize = 48;
+    const SCANNED: usize = 16;
 
     #[inline]
     pub fn position(&self, id: ParamId) -> Option<usize> {

@@ -9,7 +9,6 @@ mod views;
 
 use std::borrow::Cow;
 use std::ops::Index;
-use std::sync::Arc;
 
 pub(crate) use layout::Layout;
 pub use nested::Nested;
@@ -17,6 +16,10 @@ pub use random::{Rng, seeded};
 pub use shape::Shape;
 use shape::{checked_count, or_refuse};
 use tapegrad_kernels::{Float, Formula, Instruction, Kind};
+
+/// Shared numbers. Unlike the standard `Arc`, this one tells whether it is unique with a plain
+/// load, and every training step asks that of every weight and gradient.
+pub(crate) type Storage<T> = triomphe::Arc<Vec<T>>;
 
 /// An n-dimensional array of `f32` or `f64`.
 ///
@@ -32,14 +35,14 @@ use tapegrad_kernels::{Float, Formula, Instruction, Kind};
 /// ```
 #[derive(Clone)]
 pub struct Tensor<T = f32> {
-    pub(crate) data: Arc<Vec<T>>,
+    pub(crate) data: Storage<T>,
     pub(crate) layout: Layout,
     /// `layout.len()` if the layout is dense. Training steps ask often.
     pub(crate) dense_len: Option<usize>,
 }
 
 impl<T: Float> Tensor<T> {
-    pub(crate) fn new(data: Arc<Vec<T>>, layout: Layout) -> Self {
+    pub(crate) fn new(data: Storage<T>, layout: Layout) -> Self {
         Self { dense_len: layout.is_dense().then(|| layout.len()), data, layout }
     }
 
@@ -56,7 +59,7 @@ impl<T: Float> Tensor<T> {
             "tensor: {} values cannot fill the shape {shape:?}",
             values.len()
         );
-        Self::new(Arc::new(values), Layout::dense(shape))
+        Self::new(Storage::new(values), Layout::dense(shape))
     }
 
     /// Copies `values`, row by row.
@@ -79,7 +82,7 @@ impl<T: Float> Tensor<T> {
         let slack = if len < CACHE_LINE { 0 } else { CACHE_LINE / size_of::<T>() };
         let data = vec![value; len + slack];
         let offset = data.as_ptr().align_offset(CACHE_LINE).min(slack);
-        Self::new(Arc::new(data), Layout { offset, ..Layout::dense(shape.as_ref()) })
+        Self::new(Storage::new(data), Layout { offset, ..Layout::dense(shape.as_ref()) })
     }
 
     /// A tensor of zeros.
@@ -151,14 +154,14 @@ impl<T: Float> Tensor<T> {
     }
 
     /// The elements to write to, row by row. Shared or strided ones are copied first.
-    #[inline]
+    #[inline(always)]
     pub fn values_mut(&mut self) -> &mut [T] {
-        if self.dense_len.is_none() || Arc::strong_count(&self.data) > 1 {
+        if self.dense_len.is_none() || !self.data.is_unique() {
             *self = self.deep_clone();
         }
         match self.len() {
             0 => &mut [],
-            len => &mut Arc::make_mut(&mut self.data)[self.layout.offset..][..len],
+            len => &mut Storage::make_mut(&mut self.data)[self.layout.offset..][..len],
         }
     }
 
@@ -174,7 +177,7 @@ impl<T: Float> Tensor<T> {
     /// The elements, row by row, without a copy if the tensor came from a `Vec` and is not shared.
     pub fn into_vec(self) -> Vec<T> {
         if self.dense_len == Some(self.data.len()) {
-            Arc::unwrap_or_clone(self.data)
+            Storage::unwrap_or_clone(self.data)
         } else {
             self.to_vec()
         }
@@ -203,7 +206,7 @@ impl<T: Float> Tensor<T> {
         ];
         let (kind, extents) = (Kind::Map(Formula::Copy), self.layout.shape.clone());
         let copy = Instruction { kind, extents, operands: operands.into_iter().collect() };
-        T::backend().execute(&copy, values, &[&self.data]);
+        T::backend().prepare(&copy).run(values, &[&self.data]);
     }
 
     /// The only element.
@@ -224,7 +227,11 @@ impl<T: Float> Tensor<T> {
     /// Whether no element is NaN or infinite.
     #[inline]
     pub fn is_finite(&self) -> bool {
-        T::backend().all_finite(&self.values())
+        match self.as_slice() {
+            // So few are quicker to look at than to hand over.
+            Some(few) if few.len() <= 8 => few.iter().all(|x| x.is_finite()),
+            _ => T::backend().all_finite(&self.values(), T::one()),
+        }
     }
 
     /// Applies `f` to each element.

@@ -59,6 +59,12 @@ fn is_untouched(instruction: &Instruction, number: usize) -> bool {
     writes_nothing(instruction) || no_index || (is_factor && instruction.extents.contains(&0))
 }
 
+/// How long an operand's buffer must be.
+pub(super) fn least_len(instruction: &Instruction, number: usize) -> usize {
+    let last = reach(instruction.operands[number].offset, moves(instruction, number));
+    if is_untouched(instruction, number) { 0 } else { last.saturating_add(1) }
+}
+
 /// Checks an instruction, given each buffer's length and which buffers share memory.
 pub(super) fn instruction(
     instruction: &Instruction,
@@ -69,7 +75,7 @@ pub(super) fn instruction(
     let sources = match *kind {
         Kind::Map(formula) => sources_of(formula),
         Kind::Reduce(fold) => 1 + usize::from(fold == Fold::Dot),
-        Kind::Contract { addend, epilogue } => {
+        Kind::Contract { addend, epilogue, .. } => {
             2 + usize::from(addend) + usize::from(matches!(epilogue, Epilogue::Chain(_)))
         }
         Kind::Gather { .. } | Kind::Scatter { .. } => 2,

@@ -1,6 +1,6 @@
 //! Copies a matrix from any strides to any strides.
 
-use crate::simd::{Element, Routine, Vector};
+use crate::simd::{Element, MAX_LANES, Routine, Vector};
 
 /// The start of a matrix, and its strides along rows and columns.
 pub(super) type Matrix<T> = (*mut T, [usize; 2]);
@@ -47,6 +47,29 @@ impl<T: Element> Routine<T> for CopyMatrix {
                             let col = col.min(cols - V::LANES);
                             let square = from.add(row + col * from_col);
                             V::transpose(to.add(row * to_row + col), to_row, square, from_col);
+                        }
+                    }
+                }
+            } else if to_col == 1
+                && from_row == 1
+                && rows.min(cols) >= 3
+                && rows.max(cols) >= V::LANES
+            {
+                // Narrow matrices go through a pair of full squares.
+                let mut squares = [[V::splat(T::zero()); MAX_LANES]; 2];
+                let [before, after] =
+                    squares.each_mut().map(|square| square.as_mut_ptr().cast::<T>());
+                for row in (0..rows).step_by(V::LANES) {
+                    for col in (0..cols).step_by(V::LANES) {
+                        let (height, width) = (V::LANES.min(rows - row), V::LANES.min(cols - col));
+                        for j in 0..width {
+                            V::load_first(from.add(row + (col + j) * from_col), height)
+                                .store(before.add(j * V::LANES));
+                        }
+                        V::transpose(after, V::LANES, before, V::LANES);
+                        for i in 0..height {
+                            V::load(after.add(i * V::LANES))
+                                .store_first(to.add((row + i) * to_row + col), width);
                         }
                     }
                 }

@@ -9,7 +9,7 @@ use crate::simd::Element;
 
 /// The loops over the operands `[out, source, index]`.
 pub(super) struct Indexed {
-    /// At least one loop.
+    /// At least two loops.
     axes: Nest,
     bound: usize,
     pitch: usize,
@@ -20,8 +20,8 @@ impl Indexed {
         let mut axes = axes;
         // The indexed operand has no stride along the indexed loop, so it cannot give the order.
         axes.sort_by_key(|axis| std::cmp::Reverse(axis.strides[0].max(axis.strides[1])));
-        if axes.is_empty() {
-            axes.push(Axis::UNIT);
+        while axes.len() < 2 {
+            axes.insert(0, Axis::UNIT);
         }
         Self { axes, bound, pitch }
     }
@@ -44,18 +44,18 @@ const LONG_RUN: usize = 8;
 pub(super) struct Gather(pub Indexed);
 
 impl<T: Element> Kernel<T> for Gather {
-    unsafe fn run(&self, at: Pointers<T>) {
+    unsafe fn run(&self, &at: &Pointers<T>) {
         let (Self(indexed), copy) = (self, Applier::new(Formula::Copy));
-        let parallel = nest::separates_writes(&indexed.axes, 0);
+        let shared = usize::from(indexed.axes[0].len == 1);
+        let parallel = nest::separates_writes(&indexed.axes, shared);
         let cycles = nest::points(&indexed.axes) * usize::from(parallel);
-        nest::in_parallel(&indexed.axes, 0, cycles, at, |axes, at| {
-            let [outer @ .., inner] = axes else { unreachable!("`new` leaves a loop") };
+        nest::for_each_sheet(&indexed.axes, shared, cycles, &at, |at, rows, inner| {
             let [to, from, by, ..] = inner.strides;
             // SAFETY: the caller vouches for the nest at any index below the bound.
-            nest::for_each(outer, at, |mut at| unsafe {
+            nest::for_each(&[*rows], *at, |mut at| unsafe {
                 if by == 0 && inner.len >= LONG_RUN {
                     at.0[1] = at.0[1].add(indexed.offset(*at.0[2]));
-                    return copy.apply(at, Axis::UNIT, *inner);
+                    return copy.apply(&at, &Axis::UNIT, inner);
                 }
                 for i in 0..inner.len {
                     *at.0[0].add(i * to) =
@@ -69,7 +69,7 @@ impl<T: Element> Kernel<T> for Gather {
 pub(super) struct Scatter(pub Indexed);
 
 impl<T: Element> Kernel<T> for Scatter {
-    unsafe fn run(&self, at: Pointers<T>) {
+    unsafe fn run(&self, &at: &Pointers<T>) {
         let (Self(indexed), add) = (self, Applier::new(Formula::Binary(Binary::Add)));
         let [outer @ .., inner] = &indexed.axes[..] else { unreachable!("`new` leaves a loop") };
         let [to, from, by, ..] = inner.strides;
@@ -78,7 +78,7 @@ impl<T: Element> Kernel<T> for Scatter {
             if by == 0 && to > 0 && inner.len >= LONG_RUN {
                 let out = out.add(indexed.offset(*index));
                 let run = Axis { len: inner.len, strides: [to, to, from, 0, 0] };
-                return add.apply(Pointers([out, out, source, out, out]), Axis::UNIT, run);
+                return add.apply(&Pointers([out, out, source, out, out]), &Axis::UNIT, &run);
             }
             for i in 0..inner.len {
                 *out.add(i * to + indexed.offset(*index.add(i * by))) += *source.add(i * from);

@@ -14,9 +14,9 @@ use crate::simd::{Element, Entry, MAX_LANES, Routine, Vector};
 /// The two innermost loops. Along `cols`, the destination is contiguous and each source is
 /// contiguous or constant.
 struct Sheet<T> {
-    at: Pointers<T>,
-    rows: Axis,
-    cols: Axis,
+    at: *const Pointers<T>,
+    rows: *const Axis,
+    cols: *const Axis,
 }
 
 /// A formula, known at compile time.
@@ -62,41 +62,50 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(sheet: &Sheet<T>) {
-        let Sheet { mut at, rows, cols } = *sheet;
-        let (full, rest) = (cols.len / V::LANES, cols.len % V::LANES);
         // SAFETY: each row reads and writes `cols.len` numbers of a contiguous operand and one of
         // a constant one.
         unsafe {
-            let mut sources = [V::splat(T::zero()); 3];
-            for _ in 0..rows.len {
+            let (at, rows, cols) = (&(*sheet.at).0, &*sheet.rows, &*sheet.cols);
+            let steps = [
+                cols.strides[1] * V::LANES,
+                cols.strides[2] * V::LANES,
+                cols.strides[3] * V::LANES,
+            ];
+            let (mut sources, mut next) = ([V::splat(T::zero()); 3], [V::splat(T::zero()); 3]);
+            for row in 0..rows.len {
                 // A constant source is read from a vector of copies, so one loop serves all cases.
-                let mut copies = sources;
-                let mut from = [at.0[1], at.0[2], at.0[3]];
+                let (mut copies, mut from) = (sources, [std::ptr::null_mut(); 3]);
                 for i in 0..E::SOURCES {
-                    if cols.strides[i + 1] == 0 {
+                    from[i] = at[i + 1].add(row * rows.strides[i + 1]);
+                    if steps[i] == 0 {
                         copies[i] = V::splat(*from[i]);
                         from[i] = (&raw mut copies[i]).cast();
                     }
                 }
-                let mut to = at.0[0];
-                for _ in 0..full {
+                let (mut to, mut left) = (at[0].add(row * rows.strides[0]), cols.len);
+                // Two vectors at a time give the processor independent work to overlap.
+                while left >= 2 * V::LANES {
                     for i in 0..E::SOURCES {
-                        sources[i] = V::load(from[i]);
-                        from[i] = from[i].add(cols.strides[i + 1] * V::LANES);
+                        (sources[i], next[i]) = (V::load(from[i]), V::load(from[i].add(steps[i])));
+                        from[i] = from[i].add(2 * steps[i]);
                     }
-                    E::evaluate(sources).store(to);
-                    to = to.add(V::LANES);
+                    let results = (E::evaluate(sources), E::evaluate(next));
+                    results.0.store(to);
+                    results.1.store(to.add(V::LANES));
+                    (to, left) = (to.add(2 * V::LANES), left - 2 * V::LANES);
                 }
-                if rest > 0 {
+                while left > 0 {
+                    let count = left.min(V::LANES);
                     for i in 0..E::SOURCES {
                         // Ones in the spare lanes keep every function off its slow path.
-                        let loaded = V::load_first(from[i], rest);
+                        let loaded = V::load_first(from[i], count);
                         sources[i] =
-                            V::select(loaded.first_lanes(rest), loaded, loaded.constant(1.0));
+                            V::select(loaded.first_lanes(count), loaded, loaded.constant(1.0));
+                        from[i] = from[i].wrapping_add(steps[i]);
                     }
-                    E::evaluate(sources).store_first(to, rest);
+                    E::evaluate(sources).store_first(to, count);
+                    (to, left) = (to.add(count), left - count);
                 }
-                at = at.step(&rows, 1);
             }
         }
     }
@@ -138,10 +147,10 @@ crate::with_unary_functions!(define_entry);
 /// Evaluates a formula on single numbers.
 pub(super) fn on_numbers<T: Element>(formula: Formula, mut sources: [T; 3]) -> T {
     let mut result = T::zero();
-    let [a, b, c] = sources.each_mut().map(std::ptr::from_mut);
+    let [a, b, c] = [&raw mut sources[0], &raw mut sources[1], &raw mut sources[2]];
     let at = Pointers([&raw mut result, a, b, c, c]);
     // SAFETY: a sheet of one point touches one number of each operand.
-    unsafe { entry(formula)(&Sheet { at, rows: Axis::UNIT, cols: Axis::UNIT }) };
+    unsafe { entry(formula)(&Sheet { at: &at, rows: &Axis::UNIT, cols: &Axis::UNIT }) };
     result
 }
 
@@ -163,14 +172,14 @@ impl<T: Element> Applier<T> {
     /// # Safety
     /// As for [`Kernel::run`], over these two loops.
     #[inline]
-    pub unsafe fn apply(&self, at: Pointers<T>, rows: Axis, cols: Axis) {
+    pub unsafe fn apply(&self, at: &Pointers<T>, rows: &Axis, cols: &Axis) {
         let [to, a, b, c, _] = cols.strides;
         // SAFETY: passed on from the caller. The first call's strides are those of a `Sheet`.
         unsafe {
             if (to == 1 || cols.len == 1) && (a | b | c) <= 1 {
                 (self.entry)(&Sheet { at, rows, cols });
             } else {
-                self.apply_in_stages(at, rows, cols);
+                self.apply_in_stages(*at, *rows, *cols);
             }
         }
     }
@@ -194,22 +203,19 @@ impl<T: Element> Applier<T> {
                 for col in (0..cols.len).step_by(width) {
                     let shape = [height.min(rows.len - row), width.min(cols.len - col)];
                     let corner = at.step(&rows, row).step(&cols, col);
-                    let mut sheet = Sheet {
-                        at: corner,
-                        rows: rows.with_len(shape[0]),
-                        cols: cols.with_len(shape[1]),
-                    };
+                    let (mut staged, mut piece) =
+                        (corner, [rows.with_len(shape[0]), cols.with_len(shape[1])]);
                     // SAFETY: each staged piece has at most `STAGE` numbers and its own slot.
                     unsafe {
                         for i in (0..=sources_of(self.formula)).filter(|&i| cols.strides[i] > 1) {
-                            (sheet.at.0[i], sheet.rows.strides[i], sheet.cols.strides[i]) =
+                            (staged.0[i], piece[0].strides[i], piece[1].strides[i]) =
                                 (stage.add(i * STAGE), width, 1);
                             if i > 0 {
-                                let to = (sheet.at.0[i], [width, 1]);
+                                let to = (staged.0[i], [width, 1]);
                                 (self.copy)(&Transfer { to, from: matrix(corner, i), shape });
                             }
                         }
-                        (self.entry)(&sheet);
+                        (self.entry)(&Sheet { at: &staged, rows: &piece[0], cols: &piece[1] });
                         if cols.strides[0] > 1 {
                             (self.copy)(&Transfer {
                                 to: matrix(corner, 0),
@@ -263,11 +269,10 @@ fn cycles_per_line(formula: Formula) -> usize {
 }
 
 impl<T: Element> Kernel<T> for Map<T> {
-    unsafe fn run(&self, at: Pointers<T>) {
-        nest::in_parallel(&self.axes, self.shared, self.cycles, at, |axes, at| {
-            let [outer @ .., rows, cols] = axes else { unreachable!("`new` leaves two loops") };
+    unsafe fn run(&self, at: &Pointers<T>) {
+        nest::for_each_sheet(&self.axes, self.shared, self.cycles, at, |at, rows, cols| {
             // SAFETY: the caller vouches for the nest, and threads write apart along `shared`.
-            nest::for_each(outer, at, |at| unsafe { self.applier.apply(at, *rows, *cols) });
+            unsafe { self.applier.apply(at, rows, cols) }
         });
     }
 }

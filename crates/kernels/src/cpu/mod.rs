@@ -14,25 +14,25 @@ mod update;
 
 use nest::Pointers;
 
-use crate::backend::{Backend, Executable};
+use crate::backend::{Backend, Executable, Prepared};
 use crate::math::{Binary, Unary};
-use crate::program::{Formula, Instruction, Kind, Program};
+use crate::program::{Formula, Instruction, Kind, Operand, Program};
 use crate::simd::Element;
-use crate::update::Update;
+use crate::update::{Product, Update};
 
 /// An instruction with its loops ordered and its routines chosen.
 trait Kernel<T>: Send + Sync {
     /// # Safety
     /// `at` holds the start of each operand of a checked instruction, and no other thread writes
     /// what it touches or touches what it writes.
-    unsafe fn run(&self, at: Pointers<T>);
+    unsafe fn run(&self, at: &Pointers<T>);
 }
 
 /// The kernel of an instruction that has nothing to write.
 struct Idle;
 
 impl<T> Kernel<T> for Idle {
-    unsafe fn run(&self, _: Pointers<T>) {}
+    unsafe fn run(&self, _: &Pointers<T>) {}
 }
 
 fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
@@ -43,8 +43,8 @@ fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
     match instruction.kind {
         Kind::Map(formula) => Box::new(map::Map::new(formula, axes)),
         Kind::Reduce(fold) => reduce::prepare(fold, axes),
-        Kind::Contract { addend, epilogue } => {
-            Box::new(contract::Contract::new(axes, addend, epilogue))
+        Kind::Contract { addend, epilogue, sparse } => {
+            Box::new(contract::Contract::new(axes, addend, epilogue, sparse))
         }
         Kind::Gather { bound, pitch } => {
             Box::new(index::Gather(index::Indexed::new(axes, bound, pitch)))
@@ -56,6 +56,34 @@ fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
     }
 }
 
+/// An instruction outside any program.
+struct Single<T> {
+    kernel: Box<dyn Kernel<T>>,
+    /// Each operand's buffer and offset, and the least length of that buffer.
+    operands: Vec<(usize, usize, usize)>,
+}
+
+impl<T> Prepared<T> for Single<T> {
+    fn run(&self, output: &mut [T], inputs: &[&[T]]) {
+        let (mut at, output) = (Pointers::null(), std::ptr::from_mut(output));
+        for (pointer, &(buffer, offset, least_len)) in at.0.iter_mut().zip(&self.operands) {
+            let slice = if buffer == 0 {
+                output
+            } else {
+                std::ptr::from_ref(inputs[buffer - 1]).cast_mut()
+            };
+            assert!(
+                slice.len() >= least_len,
+                "buffer {buffer} has {} of {least_len} numbers",
+                slice.len()
+            );
+            *pointer = slice.cast::<T>().wrapping_add(offset);
+        }
+        // SAFETY: the instruction was checked, its slices are long enough, and only `output` is written.
+        unsafe { self.kernel.run(&at) }
+    }
+}
+
 pub(crate) struct Cpu;
 
 impl<T: Element> Backend<T> for Cpu {
@@ -63,22 +91,16 @@ impl<T: Element> Backend<T> for Cpu {
         Box::new(run::Compiled::new(program))
     }
 
-    fn execute(&self, instruction: &Instruction, output: &mut [T], inputs: &[&[T]]) {
-        let output = (output.as_mut_ptr(), output.len());
-        let buffer = |buffer: u32| match buffer.checked_sub(1) {
-            None => output,
-            Some(input) => {
-                (inputs[input as usize].as_ptr().cast_mut(), inputs[input as usize].len())
-            }
-        };
-        check::instruction(instruction, |number| buffer(number).1, |a, b| a == b);
+    fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>> {
+        check::instruction(instruction, |_| usize::MAX, |a, b| a == b);
         assert_eq!(instruction.operands[0].buffer, 0, "an instruction must write its output");
-        let mut at = Pointers::null();
-        for (pointer, operand) in at.0.iter_mut().zip(&instruction.operands) {
-            *pointer = buffer(operand.buffer).0.wrapping_add(operand.offset);
-        }
-        // SAFETY: the instruction was checked against these slices, and only `output` is written.
-        unsafe { prepare(instruction).run(at) }
+        let operand = |(number, it): (usize, &Operand)| {
+            (it.buffer as usize, it.offset, check::least_len(instruction, number))
+        };
+        Box::new(Single {
+            kernel: prepare(instruction),
+            operands: instruction.operands.iter().enumerate().map(operand).collect(),
+        })
     }
 
     fn unary(&self, function: Unary, x: T) -> T {
@@ -93,11 +115,21 @@ impl<T: Element> Backend<T> for Cpu {
         map::on_numbers(Formula::Binary(function), [a, b, b])
     }
 
-    fn all_finite(&self, values: &[T]) -> bool {
-        update::all_finite(values)
+    fn all_finite(&self, values: &[T], scale: T) -> bool {
+        update::all_finite(values, scale)
     }
 
     fn update(&self, update: &Update, weights: &mut [T], gradient: &[T], state: &mut [T]) {
         update::apply(update, weights, gradient, state);
+    }
+
+    fn update_by_product(
+        &self,
+        update: &Update,
+        weights: &mut [T],
+        gradient: Product<'_, T>,
+        state: &mut [T],
+    ) {
+        contract::update::apply(update, weights, gradient, state);
     }
 }

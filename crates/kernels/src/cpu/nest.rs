@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use smallvec::{SmallVec, smallvec};
 
 use crate::program::Instruction;
+use crate::threads;
 
 /// The most operands that an instruction has.
 pub(super) const OPERANDS: usize = 5;
@@ -129,24 +130,37 @@ pub(super) fn separates_writes(axes: &[Axis], number: usize) -> bool {
     axes.iter().map(reach).sum::<usize>() - reach(&axes[number]) < axes[number].strides[0]
 }
 
-/// Runs `body` on the nest, cut along loop `number` among threads if `cycles` of work merit it.
+/// Calls `body` with the last two loops at every point of the others. If `cycles` of work merit
+/// it, threads share loop number `shared`.
 #[inline(always)]
-pub(super) fn in_parallel<T>(
+pub(super) fn for_each_sheet<T>(
     axes: &[Axis],
-    number: usize,
+    shared: usize,
     cycles: usize,
-    at: Pointers<T>,
-    body: impl Fn(&[Axis], Pointers<T>) + Sync,
+    at: &Pointers<T>,
+    body: impl Fn(&Pointers<T>, &Axis, &Axis) + Sync,
 ) {
-    if crate::threads::tasks_for(cycles) < 2 {
-        return body(axes, at);
+    #[inline(never)]
+    fn in_general<T>(
+        axes: &[Axis],
+        shared: usize,
+        cycles: usize,
+        at: &Pointers<T>,
+        body: impl Fn(&Pointers<T>, &Axis, &Axis) + Sync,
+    ) {
+        let axis = axes[shared];
+        // Threads that share a cache line slow each other down.
+        let unit = if axis.strides[0] == 1 { 16 } else { 1 };
+        threads::split(axis.len, unit, cycles, |part| {
+            let mut axes = SmallVec::<[Axis; 10]>::from_slice(axes);
+            axes[shared].len = part.len();
+            let [outer @ .., rows, cols] = &axes[..] else { unreachable!("a sheet has two loops") };
+            for_each(outer, at.step(&axis, part.start), |at| body(&at, rows, cols));
+        });
     }
-    let axis = axes[number];
-    // Threads that share a cache line slow each other down.
-    let unit = if axis.strides[0] == 1 { 16 } else { 1 };
-    crate::threads::split(axis.len, unit, cycles, |part| {
-        let mut axes = SmallVec::<[Axis; 10]>::from_slice(axes);
-        axes[number].len = part.len();
-        body(&axes, at.step(&axis, part.start));
-    });
+
+    match axes {
+        [rows, cols] if threads::tasks_for(cycles) < 2 => body(at, rows, cols),
+        _ => in_general(axes, shared, cycles, at, body),
+    }
 }

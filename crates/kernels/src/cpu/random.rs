@@ -30,7 +30,7 @@ impl<T: Element> Routine<T> for Random {
 }
 
 impl<T: Element> Kernel<T> for Random {
-    unsafe fn run(&self, at: Pointers<T>) {
+    unsafe fn run(&self, &at: &Pointers<T>) {
         // SAFETY: a checked instruction has a whole key as its source.
         let key = unsafe { at.0[1].cast::<[T; RANDOM_KEY_LEN]>().read() };
         let state = key.iter().rev().fold(0, |state: u64, part| state << 16 | part.as_f64() as u64);

@@ -60,11 +60,11 @@ impl<const MAX: bool> Folding for Extreme<MAX> {
 
 /// The inner loops of a fold. Vectors run along `lanes`, where the sources are contiguous.
 struct Patch<T> {
-    at: Pointers<T>,
+    at: *const Pointers<T>,
     /// A kept loop.
-    rows: Axis,
+    rows: *const Axis,
     /// Kept if the fold is vertical and summed if it is horizontal.
-    lanes: Axis,
+    lanes: *const Axis,
     terms: *const Terms,
 }
 
@@ -129,22 +129,23 @@ impl<T: Element, F: Folding> Routine<T> for Vertical<F> {
     unsafe fn run<V: Vector<Element = T>>(patch: &Patch<T>) {
         // SAFETY: the loops visit only the points of the patch, and results are contiguous.
         unsafe {
-            let (terms, start) = (&*patch.terms, V::splat(T::of(F::START)));
-            for row in 0..patch.rows.len {
-                let (mut at, mut left) = (patch.at.step(&patch.rows, row), patch.lanes.len);
+            let (rows, lanes, terms) = (&*patch.rows, &*patch.lanes, &*patch.terms);
+            let start = V::splat(T::of(F::START));
+            for row in 0..rows.len {
+                let (mut at, mut left) = ((*patch.at).step(rows, row), lanes.len);
                 while left >= 4 * V::LANES {
                     let mut totals = [start; 4];
                     for_terms!(from in terms, at => { take::<F, V, 4>(&mut totals, from, 0) });
                     for (i, total) in totals.iter().enumerate() {
                         total.store(at.0[0].add(i * V::LANES));
                     }
-                    (at, left) = (at.step(&patch.lanes, 4 * V::LANES), left - 4 * V::LANES);
+                    (at, left) = (at.step(lanes, 4 * V::LANES), left - 4 * V::LANES);
                 }
                 while left > 0 {
                     let (mut total, count) = ([start], left.min(V::LANES));
                     for_terms!(from in terms, at => { take::<F, V, 1>(&mut total, from, count) });
                     total[0].store_first(at.0[0], count);
-                    (at, left) = (at.step(&patch.lanes, count), left - count);
+                    (at, left) = (at.step(lanes, count), left - count);
                 }
             }
         }
@@ -159,15 +160,16 @@ impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(patch: &Patch<T>) {
-        // SAFETY: the loops visit only the points of the patch, and `lanes` has room for the
+        // SAFETY: the loops visit only the points of the patch, and `spread` has room for the
         // shifted reads that fold it in halves.
         unsafe {
-            let (terms, start) = (&*patch.terms, V::splat(T::of(F::START)));
-            let mut at = patch.at;
-            for _ in 0..patch.rows.len {
+            let (rows, lanes, terms) = (&*patch.rows, &*patch.lanes, &*patch.terms);
+            let start = V::splat(T::of(F::START));
+            let mut at = *patch.at;
+            for _ in 0..rows.len {
                 let (mut totals, mut ends) = ([start; 4], [start]);
                 for_terms!(from in terms, at => {
-                    let (mut from, mut left) = (from, patch.lanes.len);
+                    let (mut from, mut left) = (from, lanes.len);
                     while left >= 4 * V::LANES {
                         take::<F, V, 4>(&mut totals, from, 0);
                         (from, left) = (advance(from, [4 * V::LANES; 2]), left - 4 * V::LANES);
@@ -183,14 +185,14 @@ impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
                 if F::ADDS {
                     *at.0[0] = total.lane_sum();
                 } else {
-                    let mut lanes = [T::zero(); 2 * MAX_LANES];
+                    let mut spread = [T::zero(); 2 * MAX_LANES];
                     for halving in 1..=V::LANES.ilog2() {
-                        total.store(lanes.as_mut_ptr());
-                        total = F::merge(total, V::load(lanes.as_ptr().add(V::LANES >> halving)));
+                        total.store(spread.as_mut_ptr());
+                        total = F::merge(total, V::load(spread.as_ptr().add(V::LANES >> halving)));
                     }
                     total.store_first(at.0[0], 1);
                 }
-                at = at.step(&patch.rows, 1);
+                at = at.step(rows, 1);
             }
         }
     }
@@ -247,17 +249,11 @@ impl<T: Element> Pass<T> {
 }
 
 impl<T: Element> Kernel<T> for Pass<T> {
-    unsafe fn run(&self, at: Pointers<T>) {
-        nest::in_parallel(&self.axes, self.shared, self.cycles, at, |axes, at| {
-            let &[ref outer @ .., rows, lanes] = axes else {
-                unreachable!("`new` leaves two loops")
-            };
-            let terms = &raw const self.terms;
+    unsafe fn run(&self, at: &Pointers<T>) {
+        nest::for_each_sheet(&self.axes, self.shared, self.cycles, at, |at, rows, lanes| {
             // SAFETY: the caller vouches for the nest. Threads share a kept loop, and a checked
             // fold writes each result to a place of its own.
-            nest::for_each(outer, at, |at| unsafe {
-                (self.entry)(&Patch { at, rows, lanes, terms })
-            });
+            unsafe { (self.entry)(&Patch { at, rows, lanes, terms: &self.terms }) }
         });
     }
 }
@@ -273,15 +269,15 @@ struct Rounds<T> {
 }
 
 impl<T: Element> Kernel<T> for Rounds<T> {
-    unsafe fn run(&self, at: Pointers<T>) {
+    unsafe fn run(&self, &at: &Pointers<T>) {
         with_scratch(self.scratch, |partial| {
             let (mut into, mut from) = (at, at);
             (into.0[0], from.0[1]) = (partial, partial);
             // SAFETY: the pieces cover the caller's nest and fill the scratch that `rest` reads.
             unsafe {
-                self.pieces.run(into);
-                self.last_piece.run(into.step(&self.to_last, 1));
-                self.rest.run(from);
+                self.pieces.run(&into);
+                self.last_piece.run(&into.step(&self.to_last, 1));
+                self.rest.run(&from);
             }
         });
     }

@@ -11,7 +11,7 @@ use super::scratch::with_scratch;
 use super::{Kernel, check, prepare};
 use crate::backend::{Bindings, Callee, Executable, Loan};
 use crate::program::{Buffer, Instruction, Place, Program, Span, Stage};
-use crate::simd::Element;
+use crate::simd::{Element, prefetch, prefetch_to_write};
 use crate::threads;
 
 /// The numbers of the memories. Inputs and then outputs follow these.
@@ -21,16 +21,22 @@ const LOCAL: usize = 2;
 const BOUND: usize = 3;
 
 /// Where an operand starts.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Address {
     memory: usize,
     offset: usize,
     advance: usize,
 }
 
+/// A start and a length.
+type Range = (Address, usize);
+
+/// Buffers up to this many bytes in all are fetched from another core's cache ahead of their use.
+const WARMED_BYTES: usize = 16 << 10;
+
 struct Step<T> {
     kernel: Box<dyn Kernel<T>>,
-    addresses: [Address; OPERANDS],
+    addresses: SmallVec<[Address; OPERANDS]>,
     /// Its place among the program's instructions.
     number: usize,
 }
@@ -42,11 +48,13 @@ enum Part<T> {
         block_rows: usize,
         groups: usize,
         lists: [Vec<Step<T>>; 3],
+        reads: Vec<Range>,
+        sums: Vec<Range>,
     },
     /// The last span is the output.
     Call {
         function: u32,
-        spans: Vec<(Address, usize)>,
+        spans: Vec<Range>,
         number: usize,
     },
 }
@@ -107,10 +115,11 @@ impl<T: Element> Compiled<T> {
         let count = std::cell::Cell::new(0);
         let next_number = || count.replace(count.get() + 1);
         let step = |instruction: &Instruction| {
-            let mut addresses = [Address::default(); OPERANDS];
-            for (slot, operand) in addresses.iter_mut().zip(&instruction.operands) {
-                *slot = address(operand.buffer, operand.offset, operand.advance);
-            }
+            let addresses = instruction
+                .operands
+                .iter()
+                .map(|it| address(it.buffer, it.offset, it.advance))
+                .collect();
             Step { kernel: prepare(instruction), addresses, number: next_number() }
         };
         let part = |stage: &Stage| match stage {
@@ -118,7 +127,31 @@ impl<T: Element> Compiled<T> {
             Stage::Blocks(it) => {
                 let lists =
                     [&it.setup, &it.body, &it.tail].map(|list| list.iter().map(step).collect());
-                Part::Blocks { rows: it.rows, block_rows: it.block_rows, groups: it.groups, lists }
+                let operands = || it.body.iter().flat_map(|instruction| &instruction.operands);
+                let small = |wanted: fn(Place, usize) -> bool| {
+                    let mut buffers: Vec<_> = operands()
+                        .filter(|it| wanted(program.buffers[it.buffer as usize].place, it.advance))
+                        .map(|it| it.buffer)
+                        .collect();
+                    buffers.sort_unstable();
+                    buffers.dedup();
+                    let ranges: Vec<_> = buffers
+                        .into_iter()
+                        .map(|buffer| (address(buffer, 0, 0), program.buffers[buffer as usize].len))
+                        .collect();
+                    let bytes: usize = ranges.iter().map(|range| range.1 * size_of::<T>()).sum();
+                    if bytes <= WARMED_BYTES { ranges } else { Vec::new() }
+                };
+                let reads = small(|place, advance| place != Place::Local && advance == 0);
+                let sums = small(|place, _| place == Place::Partial);
+                Part::Blocks {
+                    rows: it.rows,
+                    block_rows: it.block_rows,
+                    groups: it.groups,
+                    lists,
+                    reads,
+                    sums,
+                }
             }
             Stage::Call(call) => {
                 let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);
@@ -158,22 +191,36 @@ impl<T: Element> Run<'_, T> {
         self.memories.0[address.memory].0.wrapping_add(address.offset)
     }
 
+    /// Starts every transfer at once, where kernels would wait for them one by one. `part` is
+    /// which share of each range, and of how many.
+    fn warm(&self, ranges: &[Range], part: [usize; 2], fetch: impl Fn(*const T)) {
+        for (address, len) in ranges {
+            let (start, part) = (self.start_of(address), threads::share(*len, part[1], part[0]));
+            part.step_by(64 / size_of::<T>()).for_each(|i| fetch(start.wrapping_add(i)));
+        }
+    }
+
     /// # Safety
     /// The step is of this run's program, at a position that its stage allows.
     #[inline(always)]
     unsafe fn step(&self, step: &Step<T>, block: Option<Position<T>>) {
-        let at = Pointers(step.addresses.each_ref().map(|address| match (block, address.memory) {
-            (None, _) => self.start_of(address),
-            (Some(block), LOCAL) => {
-                block.local.wrapping_add(address.offset + block.row * address.advance)
-            }
-            (Some(block), PARTIAL) => {
-                self.start_of(address).wrapping_add(block.group * address.advance)
-            }
-            (Some(block), _) => self.start_of(address).wrapping_add(block.row * address.advance),
-        }));
+        let mut at = Pointers::null();
+        for (pointer, address) in at.0.iter_mut().zip(&step.addresses) {
+            *pointer = match (block, address.memory) {
+                (None, _) => self.start_of(address),
+                (Some(block), LOCAL) => {
+                    block.local.wrapping_add(address.offset + block.row * address.advance)
+                }
+                (Some(block), PARTIAL) => {
+                    self.start_of(address).wrapping_add(block.group * address.advance)
+                }
+                (Some(block), _) => {
+                    self.start_of(address).wrapping_add(block.row * address.advance)
+                }
+            };
+        }
         // SAFETY: the program was checked, and its memories are long enough.
-        self.timed(step.number, || unsafe { step.kernel.run(at) });
+        self.timed(step.number, || unsafe { step.kernel.run(&at) });
     }
 
     /// # Safety
@@ -182,8 +229,17 @@ impl<T: Element> Run<'_, T> {
         match *part {
             // SAFETY: passed on from the caller.
             Part::Whole(ref step) => unsafe { self.step(step, None) },
-            Part::Blocks { rows, block_rows, groups, lists: [ref setup, ref body, ref tail] } => {
+            Part::Blocks {
+                rows,
+                block_rows,
+                groups,
+                lists: [ref setup, ref body, ref tail],
+                ref reads,
+                ref sums,
+            } => {
                 threads::for_each(groups, &|group| {
+                    self.warm(reads, [0, 1], prefetch);
+                    self.warm(sums, [group, groups], prefetch_to_write);
                     with_scratch(local_len, |local| {
                         let run = |steps: &[Step<T>], row: usize| {
                             for step in steps {
@@ -199,9 +255,12 @@ impl<T: Element> Run<'_, T> {
                         }
                     });
                 });
+                self.warm(sums, [0, 1], prefetch);
+                // What every block read is most likely weights, which are about to be updated.
+                self.warm(reads, [0, 1], prefetch_to_write);
             }
             Part::Call { function, ref spans, number } => {
-                let start = |&(ref address, len): &(Address, usize)| match len {
+                let start = |&(ref address, len): &Range| match len {
                     0 => std::ptr::dangling_mut(),
                     _ => self.start_of(address),
                 };

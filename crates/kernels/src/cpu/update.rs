@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::nest::{Axis, Pointers};
-use crate::simd::{Element, Routine, Vector};
+use crate::simd::{Element, Entry, Routine, Vector};
 use crate::threads;
 use crate::update::{Rule, Update};
 
@@ -46,7 +46,7 @@ macro_rules! for_vectors {
 #[inline(always)]
 fn flushed<V: Vector>(moment: V) -> V {
     let tiny = moment.constant(if V::SINGLE { 1e-35 } else { 1e-300 });
-    V::select(moment.abs().lt(tiny), moment.constant(0.0), moment)
+    moment.zero_where(moment.abs().lt(tiny))
 }
 
 struct Step;
@@ -107,54 +107,84 @@ impl<T: Element> Routine<T> for Step {
     }
 }
 
+/// Steps runs of one parameter's weights, which it holds along with their state.
+pub(super) struct Stepper<'a, T> {
+    update: &'a Update,
+    entry: Entry<Run<T>>,
+    /// The weights, a place for the gradient, and the moments.
+    at: Pointers<T>,
+    len: usize,
+}
+
+impl<'a, T: Element> Stepper<'a, T> {
+    #[inline(always)]
+    pub fn new(update: &'a Update, weights: &'a mut [T], state: &'a mut [T]) -> Self {
+        let len = weights.len();
+        assert!(
+            state.len() == update.rule.moments() * len,
+            "{len} weights cannot take {} numbers of state",
+            state.len()
+        );
+        let (weights, state) = (weights.as_mut_ptr(), state.as_mut_ptr());
+        let at = Pointers([weights, weights, state, state.wrapping_add(len), state]);
+        Self { update, entry: <Step as Routine<T>>::entry(), at, len }
+    }
+
+    pub fn weights(&self) -> *mut T {
+        self.at.0[0]
+    }
+
+    pub fn cycles(&self) -> usize {
+        self.len * size_of::<T>() * (1 + 2 * self.update.rule.moments()) / 16
+    }
+
+    /// # Safety
+    /// `gradient` has `len` numbers, and the weights from `first` on are there and are this thread's.
+    #[inline(always)]
+    pub unsafe fn step(&self, first: usize, gradient: *const T, len: usize) {
+        let mut at = self.at.step(&Axis { len, strides: [1; 5] }, first);
+        at.0[1] = gradient.cast_mut();
+        // SAFETY: passed on from the caller. The gradient is only read.
+        unsafe { (self.entry)(&Run { at, len, update: self.update }) }
+    }
+}
+
 pub(super) fn apply<T: Element>(
     update: &Update,
     weights: &mut [T],
     gradient: &[T],
     state: &mut [T],
 ) {
-    let (len, moments) = (weights.len(), update.rule.moments());
-    assert!(
-        gradient.len() == len && state.len() == moments * len,
-        "{len} weights cannot take {} gradients and {} numbers of state",
-        gradient.len(),
-        state.len()
-    );
-    let (state, entry) = (state.as_mut_ptr(), <Step as Routine<T>>::entry());
-    let at = Pointers([
-        weights.as_mut_ptr(),
-        gradient.as_ptr().cast_mut(),
-        state,
-        state.wrapping_add(len),
-        state,
-    ]);
-    threads::split(len, 16, len * size_of::<T>() * (1 + 2 * moments) / 16, |part| {
-        let at = at.step(&Axis { len, strides: [1; 5] }, part.start);
-        // SAFETY: the lengths were checked, the parts are disjoint and the gradient is only read.
-        unsafe { entry(&Run { at, len: part.len(), update }) }
+    let len = weights.len();
+    assert!(gradient.len() == len, "{len} weights cannot take {} gradients", gradient.len());
+    let stepper = Stepper::new(update, weights, state);
+    // SAFETY: the lengths were checked, and the parts are disjoint.
+    threads::split(len, 16, stepper.cycles(), |part| unsafe {
+        stepper.step(part.start, gradient.as_ptr().add(part.start), part.len());
     });
 }
 
 struct FindNotFinite;
 
 impl<T: Element> Routine<T> for FindNotFinite {
-    type Args = (*const [T], *const AtomicBool);
+    type Args = (*const [T], T, *const AtomicBool);
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(&(values, found): &Self::Args) {
+    unsafe fn run<V: Vector<Element = T>>(&(values, scale, found): &Self::Args) {
         // SAFETY: the caller vouches for both pointers, and each load is from a chunk of `values`.
         unsafe {
             // Zero times anything is zero, unless that is NaN or infinite.
-            let zero = V::splat(T::zero());
+            let (zero, scale) = (V::splat(T::zero()), V::splat(scale));
             let (mut sums, chunks) = ([zero; 8], (*values).chunks_exact(8 * V::LANES));
             let mut sum = zero;
             for chunk in chunks.remainder().chunks(V::LANES) {
-                sum = V::load_first(chunk.as_ptr(), chunk.len()).mul_add(zero, sum);
+                sum = (V::load_first(chunk.as_ptr(), chunk.len()) * scale).mul_add(zero, sum);
             }
             if chunks.len() > 0 {
                 for chunk in chunks {
                     for (i, sum) in sums.iter_mut().enumerate() {
-                        *sum = V::load(chunk.as_ptr().add(i * V::LANES)).mul_add(zero, *sum);
+                        *sum =
+                            (V::load(chunk.as_ptr().add(i * V::LANES)) * scale).mul_add(zero, *sum);
                     }
                 }
                 for part in sums {
@@ -168,10 +198,10 @@ impl<T: Element> Routine<T> for FindNotFinite {
     }
 }
 
-pub(super) fn all_finite<T: Element>(values: &[T]) -> bool {
+pub(super) fn all_finite<T: Element>(values: &[T], scale: T) -> bool {
     let (found, entry) = (AtomicBool::new(false), <FindNotFinite as Routine<T>>::entry());
     // SAFETY: both pointers come from live references.
-    let scan = |part| unsafe { entry(&(&raw const values[part], &raw const found)) };
+    let scan = |part| unsafe { entry(&(&raw const values[part], scale, &raw const found)) };
     threads::split(values.len(), 16, size_of_val(values) / 12, scan);
     !found.into_inner()
 }

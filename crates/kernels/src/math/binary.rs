@@ -15,7 +15,8 @@ macro_rules! binary {
             pub const ALL: &[Self] = &[$(Self::$Function),*];
 
             /// The name that messages give it.
-            pub fn name(self) -> &'static str {
+            #[inline]
+pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$Function => $name,)*
                 }

@@ -117,7 +117,8 @@ macro_rules! define_math {
             pub const ALL: &[Self] = &[$(Self::$Function),*];
 
             /// The name of the method that applies it.
-            pub fn name(self) -> &'static str {
+            #[inline]
+pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$Function => stringify!($method),)*
                 }

@@ -36,6 +36,11 @@ const LN_F64: [f64; 7] = [
     0.14616721179861816,
 ];
 
+/// `tanh(x) / x` as a ratio of polynomials in `x²`: a minimax fit for `|x| ≤ 9.02`, by Lawson's
+/// reweighted least squares. In `f32` it is good to 6 ULP and twice as fast as the exponential.
+const TANH_ABOVE: [f64; 5] = [1.0, 0.13382687, 0.0034974576, 2.063582e-05, 1.33842875e-08];
+const TANH_BELOW: [f64; 5] = [1.0, 0.46716008, 0.02588436, 0.00032885172, 7.790248e-07];
+
 /// `ln 2` in two parts. The first has so few bits that its multiples by an exponent are exact.
 const LN_2_HIGH: f64 = 2839.0 / 4096.0;
 const LN_2_LOW: f64 = 3.194_618_494_530_941_7e-5;
@@ -99,6 +104,12 @@ pub(super) fn exp_m1<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(super) fn tanh<V: Vector>(x: V) -> V {
+    if V::SINGLE {
+        // The fit passes one soon after its range, so the caps make it saturate exactly.
+        let x = x.at_most(10.0).at_least(-10.0);
+        let ratio = x * (x * x).polynomial(&TANH_ABOVE) / (x * x).polynomial(&TANH_BELOW);
+        return ratio.at_most(1.0).at_least(-1.0);
+    }
     let t = moderate_exp_m1((x + x).at_most(SATURATED).at_least(-SATURATED));
     t / (t + x.constant(2.0))
 }

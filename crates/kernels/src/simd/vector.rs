@@ -11,6 +11,9 @@ use crate::math::Math;
 /// The most numbers that any vector holds.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// Whether the native minimum and maximum return a NaN in their second operand.
+const MIN_MAX_KEEP_NAN: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
 /// A SIMD vector. Holding one proves that the processor supports it; the functions that make one
 /// from nothing are unsafe for that reason, besides needing valid pointers.
 pub(crate) trait Vector: Math {
@@ -41,7 +44,13 @@ pub(crate) trait Vector: Math {
     fn le(self, other: Self) -> Self::Mask;
     fn eq(self, other: Self) -> Self::Mask;
     fn select(mask: Self::Mask, then: Self, otherwise: Self) -> Self;
+    fn zero_where(self, mask: Self::Mask) -> Self;
+    /// Caps the value and lets NaN through.
+    fn at_most(self, limit: f64) -> Self;
+    fn at_least(self, limit: f64) -> Self;
     fn any(mask: Self::Mask) -> bool;
+    /// One bit a lane, from the lowest.
+    fn bits(mask: Self::Mask) -> u64;
     /// Which lanes are among the first `count`.
     fn first_lanes(self, count: usize) -> Self::Mask;
     fn copysign(self, sign: Self) -> Self;
@@ -62,7 +71,7 @@ pub(crate) trait Vector: Math {
 
     #[inline(always)]
     fn indicator(self, mask: Self::Mask) -> Self {
-        Self::select(mask, self.constant(1.0), self.constant(0.0))
+        self.constant(1.0).zero_where(!mask)
     }
 
     #[inline(always)]
@@ -75,21 +84,10 @@ pub(crate) trait Vector: Math {
         Self::select(self.lt(other) | self.is_nan(), self, other)
     }
 
-    /// Caps the value and lets NaN through.
-    #[inline(always)]
-    fn at_most(self, limit: f64) -> Self {
-        Self::select(self.constant(limit).lt(self), self.constant(limit), self)
-    }
-
-    #[inline(always)]
-    fn at_least(self, limit: f64) -> Self {
-        Self::select(self.lt(self.constant(limit)), self.constant(limit), self)
-    }
-
     #[inline(always)]
     fn mul_or_zero(self, other: Self) -> Self {
         let zero = self.constant(0.0);
-        Self::select(self.eq(zero) | other.eq(zero), zero, self * other)
+        (self * other).zero_where(self.eq(zero) | other.eq(zero))
     }
 
     /// Horner's rule, with the constant term first.
@@ -191,6 +189,11 @@ impl<S: Simd, T: Element> Math for Lanes<S, T> {
     #[inline(always)]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         Self(self.0.mul_add(factor.0, addend.0))
+    }
+
+    #[inline(always)]
+    fn relu(self) -> Self {
+        self.at_least(0.0)
     }
 
     functions!(native: abs abs floor floor ceil ceil round round_ties_even sqrt sqrt);
@@ -301,8 +304,44 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     }
 
     #[inline(always)]
+    fn zero_where(self, mask: Self::Mask) -> Self {
+        if const { size_of::<Self::Mask>() == size_of::<Self>() } {
+            let bits: <T::Packed<S> as SimdFloat<S>>::Bits =
+                // SAFETY: a mask of this size is a vector whose lanes are all ones or all zeros.
+                unsafe { std::mem::transmute_copy(&mask) };
+            return Self(SimdFloat::from_bits(self.0.to_bits() & !bits));
+        }
+        Self::select(mask, self.constant(0.0), self)
+    }
+
+    #[inline(always)]
+    fn at_most(self, limit: f64) -> Self {
+        let limit = self.constant(limit);
+        if MIN_MAX_KEEP_NAN {
+            Self(limit.0.min(self.0))
+        } else {
+            Self::select(limit.lt(self), limit, self)
+        }
+    }
+
+    #[inline(always)]
+    fn at_least(self, limit: f64) -> Self {
+        let limit = self.constant(limit);
+        if MIN_MAX_KEEP_NAN {
+            Self(limit.0.max(self.0))
+        } else {
+            Self::select(self.lt(limit), limit, self)
+        }
+    }
+
+    #[inline(always)]
     fn any(mask: Self::Mask) -> bool {
         fearless_simd::SimdMask::any_true(mask)
+    }
+
+    #[inline(always)]
+    fn bits(mask: Self::Mask) -> u64 {
+        fearless_simd::SimdMask::to_bitmask(mask)
     }
 
     #[inline(always)]

@@ -25,7 +25,7 @@ pub(super) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
     }
     if !allow_unused {
         let unreached =
-            |param: &Param<T>| param.is_trainable() && results.gradient(param.id()).is_none();
+            |param: &Param<T>| param.is_trainable() && !results.has_gradient(param.id());
         let mut any = false;
         model.visit(&ParamPath::ROOT, &mut |_, param| any |= unreached(param));
         if any {

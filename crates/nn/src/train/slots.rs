@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tapegrad_autodiff::{Float, ParamId};
+use tapegrad_autodiff::{Float, Param, ParamId, Results};
 use tapegrad_kernels::{Rule, Update};
 
 use super::Optimizer;
@@ -97,9 +97,10 @@ impl<T: Float> State<T> {
         }
     }
 
-    /// Moves `weights` against `fresh`, or else against the pending sum, which it uses up.
+    /// Moves `param` against its gradient in `fresh`, or else against the pending sum, which it uses up.
     #[inline]
-    pub fn update(&mut self, mut update: Update, weights: &mut [T], fresh: Option<&[T]>) {
+    pub fn update(&mut self, mut update: Update, param: &mut Param<T>, fresh: Option<&Results<T>>) {
+        let (id, weights) = (param.id(), param.values_mut());
         if let Rule::Adam { betas, beta_powers, .. } = &mut update.rule {
             // A power that no longer counts would otherwise end up subnormal, which is slow.
             let next = |i: usize| Some(self.beta_powers[i] * betas[i]).filter(|&p| p > 1e-30);
@@ -110,7 +111,17 @@ impl<T: Float> State<T> {
         if self.moments.len() != len {
             self.moments = vec![T::zero(); len];
         }
-        T::backend().update(&update, weights, fresh.unwrap_or(&self.pending), &mut self.moments);
+        if let Some(product) = fresh.and_then(|results| results.gradient_factors(id)) {
+            T::backend().update_by_product(&update, weights, product, &mut self.moments);
+        } else {
+            let gradient = fresh.and_then(|results| results.gradient(id)?.as_slice());
+            T::backend().update(
+                &update,
+                weights,
+                gradient.unwrap_or(&self.pending),
+                &mut self.moments,
+            );
+        }
         self.pending.clear();
     }
 }

@@ -108,6 +108,8 @@ impl<T: Float> Trainer<T> {
         // An odd multiplier sets the streams of neighbouring seeds far apart.
         let stream = self.progress.seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let seed = stream.wrapping_add(self.progress.steps);
+        // Clipping and accumulation read the gradients whole.
+        self.runner.keep_factors(self.max_norm.is_none() && self.steps_per_update == 1);
         let results = gradients::compute(&mut self.runner, model, seed, self.allow_unused, loss)?;
         let loss = results.value().item();
         // Up to here nothing has changed, and from here on nothing can fail.
@@ -136,14 +138,14 @@ impl<T: Float> Trainer<T> {
         let common = Update { rate: self.base_rate(), ..self.optimizer.0 };
         model.visit_mut(&ParamPath::ROOT, &mut |path, param| {
             let slot = self.slots.get(path, param.id());
-            let fresh = results.gradient(param.id()).filter(|_| !summed).and_then(Tensor::as_slice);
+            let fresh = (!summed && results.has_gradient(param.id())).then_some(results);
             if !param.is_trainable() {
                 slot.state.pending.clear();
                 commit(param, results);
             } else if fresh.is_some() || !slot.state.pending.is_empty() {
                 let update = slot.own.map_or(common, |own| own.0);
                 let update = Update { rate: update.rate * factor, gradient_scale, ..update };
-                slot.state.update(update, param.values_mut(), fresh);
+                slot.state.update(update, param, fresh);
             }
         });
         self.progress.updates += 1;

@@ -1,13 +1,16 @@
 //! Contractions: matrix products and everything that reduces to them.
 
 mod scheme;
+mod sparse;
 mod tile;
+pub(super) mod update;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use scheme::{Form, Scheme};
 use smallvec::SmallVec;
-use tile::{Broadcast, Dot, Strip};
+use tile::Strip;
 
 use super::Kernel;
 use super::copy::{CopyMatrix, Matrix, Transfer};
@@ -29,7 +32,6 @@ type Offsets = SmallVec<[usize; 2]>;
 
 pub(super) struct Contract<T> {
     scheme: Scheme,
-    has_addend: bool,
     epilogue: Option<Applier<T>>,
     /// The routine for each number of rows, from one.
     strips: SmallVec<[Entry<Strip<T>>; 6]>,
@@ -37,12 +39,16 @@ pub(super) struct Contract<T> {
     /// Where each run of `k` starts in `A` and `B`, or in one packed chunk of them.
     runs: [Offsets; 2],
     packed_runs: [Offsets; 2],
+    /// Where each operand stands among the instruction's. A missing addend has no place there.
+    slots: [usize; nest::OPERANDS],
 }
 
 /// The part of the summed loops that is in hand.
 struct Chunk {
     runs: Range<usize>,
     depth: usize,
+    first: bool,
+    last: bool,
 }
 
 /// `0..len` in parts of at most `chunk`, and one empty part if there is nothing.
@@ -54,19 +60,17 @@ fn chunks(len: usize, chunk: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl<T: Element> Contract<T> {
-    pub fn new(mut axes: Nest, has_addend: bool, epilogue: Epilogue) -> Self {
+    pub fn new(mut axes: Nest, has_addend: bool, epilogue: Epilogue, sparse: [bool; 2]) -> Self {
         if !has_addend {
             axes.iter_mut().for_each(|axis| axis.strides.swap(D, SAVED));
         }
-        let scheme = Scheme::new(axes, size_of::<T>(), simd::lanes::<T>());
-        macro_rules! entries {
-            ($Tile:ident: $($rows:literal)*) => {
-                SmallVec::from_slice(&[$(<$Tile<$rows> as Routine<T>>::entry()),*])
-            };
-        }
+        let scheme = Scheme::new(axes, sparse, size_of::<T>(), simd::lanes::<T>());
         let (strips, run_lens) = match scheme.form {
-            Form::Broadcast => (entries!(Broadcast: 1 2 3 4 5 6), [scheme.chunk_m, scheme.panel]),
-            Form::Dot => (entries!(Dot: 1 2 3), [1, 1]),
+            Form::Broadcast => {
+                (SmallVec::from(tile::broadcast_strips()), [scheme.chunk_m, scheme.panel])
+            }
+            Form::Dot => (SmallVec::from_slice(&tile::dot_strips()), [1, 1]),
+            Form::Sparse => (SmallVec::new(), [0, 0]),
         };
         let epilogue = match epilogue {
             Epilogue::None => None,
@@ -79,8 +83,14 @@ impl<T: Element> Contract<T> {
             runs: [A, B].map(|operand| nest::offsets(&scheme.runs, operand)),
             packed_runs: run_lens.map(packed),
             copy: <CopyMatrix as Routine<T>>::entry(),
+            slots: [
+                C,
+                if scheme.swapped { B } else { A },
+                if scheme.swapped { A } else { B },
+                if has_addend { D } else { usize::MAX },
+                if has_addend { SAVED } else { D },
+            ],
             scheme,
-            has_addend,
             epilogue,
             strips,
         }
@@ -172,7 +182,7 @@ impl<T: Element> Contract<T> {
 
     /// Covers `rows` rows with strips.
     #[inline(always)]
-    unsafe fn sweep(&self, mut strip: Strip<T>, mut rows: usize) {
+    unsafe fn sweep(&self, strip: &mut Strip<T>, mut rows: usize) {
         let tallest = self.strips.len();
         while rows > 0 {
             // Two middling strips are faster than a tall one and a stub.
@@ -184,7 +194,7 @@ impl<T: Element> Contract<T> {
                 rows
             };
             // SAFETY: the caller vouches for these rows.
-            unsafe { self.strips[height - 1](&strip) };
+            unsafe { self.strips[height - 1](strip) };
             for (start, [pitch, _]) in [&mut strip.c, &mut strip.a, &mut strip.d] {
                 *start = start.wrapping_add(height * *pitch);
             }
@@ -192,87 +202,153 @@ impl<T: Element> Contract<T> {
         }
     }
 
+    /// The first strip of a product whose operands are used where they lie.
+    #[inline(always)]
+    fn strip(
+        &self,
+        [c, a, b, d, _]: [*mut T; nest::OPERANDS],
+        cols: usize,
+        depth: usize,
+    ) -> Strip<T> {
+        let Scheme { m, n, k, panel, .. } = &self.scheme;
+        Strip {
+            c: (c, [m.strides[C], n.strides[C]]),
+            d: (d, [m.strides[D], n.strides[D]]),
+            a: (a, [m.strides[A], k.strides[A]]),
+            b: (b, [k.strides[B], panel * n.strides[B]]),
+            cols,
+            depth,
+            runs: (self.runs[0].as_ptr(), self.runs[1].as_ptr(), self.runs[0].len()),
+            ahead: (Cell::new(b.cast()), 0),
+        }
+    }
+
     /// Computes `rows` by `cols` of one product. `scratch` holds the packed chunks.
     unsafe fn product(&self, at: Pointers<T>, rows: usize, cols: usize, scratch: *mut T) {
-        let Scheme {
-            m, n, k, chunk_m, chunk_n, chunk_k, chunk_runs, panel, pack_a, pack_b, ..
-        } = self.scheme;
+        let Scheme { n, k, chunk_n, chunk_k, chunk_runs, .. } = &self.scheme;
+        if self.scheme.form == Form::Sparse {
+            // SAFETY: passed on from the caller.
+            return unsafe { self.sparse_product(at, rows, cols, scratch) };
+        }
         let run_count = self.runs[0].len();
-        let matrix = |at: Pointers<T>, operand: usize| {
-            (at.0[operand], [m.strides[operand], n.strides[operand]])
-        };
-        for cols in chunks(cols, chunk_n) {
-            for runs in chunks(run_count, chunk_runs) {
-                for depth in chunks(k.len, chunk_k) {
-                    let first = runs.start == 0 && depth.start == 0;
-                    let last = runs.end == run_count && depth.end == k.len;
-                    let at = at.step(&n, cols.start).step(&k, depth.start);
-                    let chunk = Chunk { runs: runs.clone(), depth: depth.len() };
-                    let starts = |side: usize, packed: bool| match packed {
-                        true => self.packed_runs[side].as_ptr(),
-                        false => self.runs[side][runs.start..].as_ptr(),
+        for cols in chunks(cols, *chunk_n) {
+            for runs in chunks(run_count, *chunk_runs) {
+                for depth in chunks(k.len, *chunk_k) {
+                    let chunk = Chunk {
+                        first: runs.start == 0 && depth.start == 0,
+                        last: runs.end == run_count && depth.end == k.len,
+                        runs: runs.clone(),
+                        depth: depth.len(),
                     };
-                    // SAFETY: every part lies inside the product that the caller vouches for, and
-                    // `scratch` has room for a chunk of `B` and then one of `A`.
-                    unsafe {
-                        let b = match pack_b {
-                            true => self.pack_b(scratch, at.0[B], cols.len(), &chunk),
-                            false => (at.0[B], [k.strides[B], panel * n.strides[B]]),
-                        };
-                        for rows in chunks(rows, chunk_m) {
-                            let at = at.step(&m, rows.start);
-                            let a = match pack_a {
-                                true => self.pack_a(
-                                    scratch.add(chunk_n * self.packed_depth()),
-                                    at.0[A],
-                                    rows.len(),
-                                    &chunk,
-                                ),
-                                false => (at.0[A], [m.strides[A], k.strides[A]]),
-                            };
-                            let (c, d) = (matrix(at, C), matrix(at, if first { D } else { C }));
-                            let runs = (starts(0, pack_a), starts(1, pack_b), runs.len());
-                            self.sweep(
-                                Strip { c, d, a, b, cols: cols.len(), depth: depth.len(), runs },
-                                rows.len(),
-                            );
-                            if let (true, Some(epilogue)) = (last, &self.epilogue) {
-                                finish(
-                                    epilogue,
-                                    at,
-                                    m.with_len(rows.len()),
-                                    n.with_len(cols.len()),
-                                );
-                            }
-                        }
-                    }
+                    let at = at.step(n, cols.start).step(k, depth.start);
+                    // SAFETY: the chunk lies inside the product that the caller vouches for.
+                    unsafe { self.add_chunk(at, rows, cols.len(), &chunk, scratch) };
                 }
             }
         }
+    }
+
+    /// Adds one chunk of the sum to `rows` by `cols` results. `scratch` has room for a packed
+    /// chunk of `B` and then one of `A`.
+    #[inline(always)]
+    unsafe fn add_chunk(
+        &self,
+        at: Pointers<T>,
+        rows: usize,
+        cols: usize,
+        chunk: &Chunk,
+        scratch: *mut T,
+    ) {
+        let Scheme { ref m, ref n, chunk_m, chunk_n, pack_a, pack_b, pace, .. } = self.scheme;
+        let starts = |side: usize, packed: bool| match packed {
+            true => self.packed_runs[side].as_ptr(),
+            false => self.runs[side][chunk.runs.start..].as_ptr(),
+        };
+        let mut ahead = at.step(n, if pace > 0 { cols } else { 0 }).0[B].cast_const().cast();
+        // SAFETY: every part lies inside what the caller vouches for.
+        unsafe {
+            let packed_b = pack_b.then(|| self.pack_b(scratch, at.0[B], cols, chunk));
+            for rows in chunks(rows, chunk_m) {
+                let at = at.step(m, rows.start);
+                let mut strip = self.strip(at.0, cols, chunk.depth);
+                strip.b = packed_b.unwrap_or(strip.b);
+                if pack_a {
+                    strip.a = self.pack_a(
+                        scratch.add(chunk_n * self.packed_depth()),
+                        at.0[A],
+                        rows.len(),
+                        chunk,
+                    );
+                }
+                if !chunk.first {
+                    strip.d = strip.c;
+                }
+                strip.runs = (starts(0, pack_a), starts(1, pack_b), chunk.runs.len());
+                strip.ahead = (Cell::new(ahead), pace);
+                self.sweep(&mut strip, rows.len());
+                ahead = strip.ahead.0.get();
+                if chunk.last {
+                    self.finish(at.0, rows.len(), cols);
+                }
+            }
+        }
+    }
+
+    /// Applies the epilogue to a finished part of the result.
+    #[inline(always)]
+    unsafe fn finish(&self, [c, .., saved]: [*mut T; nest::OPERANDS], rows: usize, cols: usize) {
+        let Some(epilogue) = &self.epilogue else { return };
+        let axis = |Axis { strides: [c, .., saved], .. }: Axis, len| Axis {
+            len,
+            strides: [c, c, saved, saved, 0],
+        };
+        let (mut rows, mut cols) = (axis(self.scheme.m, rows), axis(self.scheme.n, cols));
+        if cols.len == 1 || rows.strides[0] == 1 {
+            (rows, cols) = (cols, rows);
+        }
+        if [0, 2].into_iter().all(|i| rows.strides[i] == cols.strides[i] * cols.len) {
+            (rows.len, cols.len) = (1, rows.len * cols.len);
+        }
+        // SAFETY: the caller vouches for this part of the result and of the saved value.
+        unsafe { epilogue.apply(&Pointers([c, c, saved, saved, saved]), &rows, &cols) }
     }
 
     /// Calls `work` with room for packing, if there is any packing.
     #[inline(always)]
     fn with_room(&self, work: impl FnOnce(*mut T)) {
         let Scheme { pack_a, pack_b, chunk_m, chunk_n, .. } = self.scheme;
-        match pack_a || pack_b {
-            true => with_scratch((chunk_m + chunk_n) * self.packed_depth(), work),
-            false => work(std::ptr::null_mut()),
+        match self.scheme.form {
+            Form::Sparse => with_scratch(sparse::room::<T>(&self.scheme), work),
+            _ if pack_a || pack_b => with_scratch((chunk_m + chunk_n) * self.packed_depth(), work),
+            _ => work(std::ptr::null_mut()),
         }
     }
 
-    /// Shares the products among `tasks` threads, cutting each up if there are few.
+    /// Shares the products among threads, cutting each up if there are few.
     #[inline(never)]
-    unsafe fn run_in_parallel(&self, at: Pointers<T>, tasks: usize) {
-        let Scheme { ref outer, m, n, panel, pack_b, .. } = self.scheme;
+    unsafe fn run_in_parts(&self, at: Pointers<T>) {
+        let tasks = threads::tasks_for(self.scheme.cycles);
+        if tasks == 1 {
+            let Scheme { outer, m, n, .. } = &self.scheme;
+            // SAFETY: the scheme visits the points of the caller's nest.
+            let product = |at, scratch| unsafe { self.product(at, m.len, n.len, scratch) };
+            return self.with_room(|scratch| nest::for_each(outer, at, |at| product(at, scratch)));
+        }
+        let Scheme { ref outer, m, n, k, panel, .. } = self.scheme;
         let products = nest::points(outer);
         let pieces =
             if products >= 4 * tasks || products.is_multiple_of(tasks) { 1 } else { tasks };
-        // Threads that share rows each pack all of `B`. Those that share columns each read all of `A`.
-        let by_rows = m.len >= n.len || (!pack_b && m.len >= 24 * pieces);
+        // Cut the largest matrix as it lies in memory, which is how other instructions cut it too,
+        // so that each part stays with one core.
+        let by_rows = match (m.len * n.len, m.len * k.len, n.len * k.len) {
+            (c, a, b) if c >= a.max(b) && m.len.min(n.len) >= 24 * pieces => {
+                m.strides[C] > n.strides[C]
+            }
+            _ => m.len >= n.len,
+        };
         let (cut, unit) = match by_rows {
             true => (m, if m.strides[C] == 1 { 16 } else { 2 }),
-            false => (n, panel.max(16)),
+            false => (n, panel.clamp(16, 32)),
         };
         threads::for_each(tasks, &|task| {
             self.with_room(|scratch| {
@@ -292,38 +368,19 @@ impl<T: Element> Contract<T> {
     }
 }
 
-/// Applies an epilogue to a finished part of the result.
-#[inline(always)]
-unsafe fn finish<T: Element>(epilogue: &Applier<T>, at: Pointers<T>, rows: Axis, cols: Axis) {
-    const SLOTS: [usize; nest::OPERANDS] = [C, C, SAVED, SAVED, SAVED];
-    let [mut rows, mut cols] = [rows, cols]
-        .map(|axis| Axis { len: axis.len, strides: SLOTS.map(|slot| axis.strides[slot]) });
-    if cols.len == 1 || rows.strides[C] == 1 {
-        (rows, cols) = (cols, rows);
-    }
-    if rows.strides == cols.strides.map(|stride| stride * cols.len) {
-        (rows, cols) = (Axis::UNIT, cols.with_len(rows.len * cols.len));
-    }
-    // SAFETY: the caller vouches for this part of the result and of the saved value.
-    unsafe { epilogue.apply(Pointers(SLOTS.map(|slot| at.0[slot])), rows, cols) }
-}
-
 impl<T: Element> Kernel<T> for Contract<T> {
-    unsafe fn run(&self, mut at: Pointers<T>) {
-        let Scheme { ref outer, m, n, swapped, cycles, .. } = self.scheme;
-        if swapped {
-            at.0.swap(A, B);
-        }
-        if !self.has_addend {
-            (at.0[D], at.0[SAVED]) = (std::ptr::null_mut(), at.0[D]);
-        }
+    unsafe fn run(&self, at: &Pointers<T>) {
+        let Scheme { m, n, k, is_one_piece, .. } = &self.scheme;
+        let operand =
+            |number: usize| at.0.get(self.slots[number]).copied().unwrap_or(std::ptr::null_mut());
+        let at = [at.0[C], operand(A), operand(B), operand(D), operand(SAVED)];
         // SAFETY: the scheme visits the points of the caller's nest.
         unsafe {
-            match threads::tasks_for(cycles) {
-                1 => self.with_room(|scratch| {
-                    nest::for_each(outer, at, |at| self.product(at, m.len, n.len, scratch))
-                }),
-                tasks => self.run_in_parallel(at, tasks),
+            if *is_one_piece {
+                self.sweep(&mut self.strip(at, n.len, k.len), m.len);
+                self.finish(at, m.len, n.len);
+            } else {
+                self.run_in_parts(Pointers(at));
             }
         }
     }

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{A, B, C};
+use super::{A, B, C, sparse};
 use crate::cpu::nest::{self, Axis, Nest};
+use crate::threads::CYCLES_PER_TASK;
 
 /// What a chunk may take up and still stay in the first or second level of cache.
 const L1_BYTES: usize = 16 << 10;
@@ -14,6 +15,8 @@ const L2_BYTES: usize = 256 << 10;
 pub(super) enum Form {
     Broadcast,
     Dot,
+    /// Like `Broadcast`, a row at a time, skipping the zeros of `A`.
+    Sparse,
 }
 
 /// A contraction seen as matrix products `C[m, n] = Σₖ A[m, k] B[k, n]`.
@@ -41,6 +44,10 @@ pub(super) struct Scheme {
     pub panel: usize,
     /// An estimate of the time that it all takes.
     pub cycles: usize,
+    /// Bytes of the next chunk of `B` to prefetch at each step of a tile.
+    pub pace: usize,
+    /// Whether it is one small product that needs no chunks, packing or threads.
+    pub is_one_piece: bool,
 }
 
 /// The size of the parts when `len` is cut evenly into parts of at most about `limit`.
@@ -91,10 +98,9 @@ impl Loops {
             (0..axes.len()).min_by_key(|&i| (!suits(&axes[i]), Reverse(axes[i].len)))
         };
         let m = best(&self.sides[a - A], &|_| true);
-        let n = best(&self.sides[b - A], &|n| form == Form::Dot || n.strides[C] == 1);
-        let k = best(&self.summed, &|k| {
-            form == Form::Broadcast || k.strides[a] == 1 || k.strides[b] == 1
-        });
+        let n = best(&self.sides[b - A], &|n| form != Form::Broadcast || n.strides[C] == 1);
+        let k =
+            best(&self.summed, &|k| form != Form::Dot || k.strides[a] == 1 || k.strides[b] == 1);
         Choice { form, swapped, main: [m, n, k] }
     }
 
@@ -127,6 +133,20 @@ impl Loops {
                 let pack = if strided(&n, B) { packing(n.len) } else { 0.0 };
                 step * runs * (depth + 0.5) + rows * (finish + 4.0) + pack
             }
+            Form::Sparse if runs != 1.0 || k.len == 0 => f64::INFINITY,
+            Form::Sparse => {
+                let (panels, blocks) =
+                    (n.len.div_ceil(sparse::WIDE * lanes) as f64, k.len.div_ceil(64) as f64);
+                let vectors = n.len.div_ceil(4 * lanes).max(2) as f64 * 4.0;
+                let copy = |strided: bool| if strided { 4.0 } else { 2.0 } / lanes as f64;
+                let packs = rows * depth * copy(strided(&k, A))
+                    + m.len.div_ceil(256) as f64 * depth * cols * copy(strided(&n, B));
+                rows * (0.29 * depth * vectors
+                    + 40.0 * panels * blocks
+                    + 2.0 * cols * copy(strided(&n, C)))
+                    + packs
+                    + 500.0
+            }
             Form::Dot => {
                 let tiles = (m.len.div_ceil(3) * n.len.div_ceil(4)) as f64;
                 let step = (rows * n.len.next_multiple_of(2) as f64 * 0.55).max(tiles * 4.0);
@@ -153,15 +173,21 @@ fn oriented(mut axis: Axis, swapped: bool) -> Axis {
 
 impl Scheme {
     /// `size` is the bytes in a number and `lanes` the numbers in a vector.
-    pub fn new(axes: Nest, size: usize, lanes: usize) -> Self {
+    pub fn new(axes: Nest, sparse: [bool; 2], size: usize, lanes: usize) -> Self {
         let loops = Loops::new(axes);
         let ways =
             [Form::Broadcast, Form::Dot].into_iter().flat_map(|form| [(form, false), (form, true)]);
+        let ways = ways.chain(
+            [false, true]
+                .into_iter()
+                .filter(|&swapped| sparse[usize::from(swapped)])
+                .map(|swapped| (Form::Sparse, swapped)),
+        );
         let costed = ways.map(|(form, swapped)| {
             let choice = loops.choice(form, swapped);
             (loops.cycles(choice, lanes) as usize, choice)
         });
-        let (cycles, choice) = costed.min_by_key(|way| way.0).expect("there are four ways");
+        let (cycles, choice) = costed.min_by_key(|way| way.0).expect("dense ways always exist");
         let (Choice { form, swapped, main }, [m, n, k]) = (choice, loops.main(choice));
         let others = |axes: &Nest, main: Option<usize>| -> Nest {
             let others = axes.iter().enumerate().filter(|&(i, _)| Some(i) != main);
@@ -172,7 +198,11 @@ impl Scheme {
         outer.extend(others(&loops.sides[usize::from(!swapped)], main[1]));
         let runs = others(&loops.summed, main[2]);
 
-        let panel = if form == Form::Broadcast { 2 * lanes } else { 1 };
+        let panel = match form {
+            Form::Broadcast => 2 * lanes,
+            Form::Dot => 1,
+            Form::Sparse => sparse::WIDE * lanes,
+        };
         let mut scheme = Self {
             form,
             swapped,
@@ -189,9 +219,40 @@ impl Scheme {
             chunk_n: 0,
             chunk_k: 0,
             chunk_runs: 0,
+            pace: 0,
+            is_one_piece: false,
         };
         scheme.fit_caches(size);
+        scheme.choose_pace(size, lanes);
+        scheme.is_one_piece = scheme.outer.is_empty()
+            && !scheme.pack_a
+            && !scheme.pack_b
+            && scheme.chunk_n >= n.len
+            && scheme.chunk_k >= k.len
+            && scheme.chunk_runs >= nest::points(&scheme.runs)
+            && cycles < 2 * CYCLES_PER_TASK;
         scheme
+    }
+
+    /// Rows of a batch come from far memory, one contiguous chunk after another. Asking for the
+    /// next chunk while computing on this one hides the wait.
+    fn choose_pace(&mut self, size: usize, lanes: usize) {
+        let Self { m, n, k, chunk_n, .. } = *self;
+        let bytes = chunk_n * k.len * size;
+        if k.strides[B] == 1
+            && n.strides[B] == k.len
+            && self.chunk_k >= k.len
+            && chunk_n < n.len
+            && bytes <= 4 * L1_BYTES
+        {
+            let steps = match self.form {
+                Form::Broadcast => m.len.div_ceil(6) * chunk_n.div_ceil(self.panel) * k.len,
+                Form::Dot | Form::Sparse => {
+                    m.len.div_ceil(3) * chunk_n.div_ceil(4) * (k.len / lanes)
+                }
+            };
+            self.pace = bytes.div_ceil(steps.max(1)).min(64);
+        }
     }
 
     fn fit_caches(&mut self, size: usize) {
@@ -202,6 +263,10 @@ impl Scheme {
         // Otherwise keep a strip of `A` there and sweep a wide chunk of `B` from the second.
         let little_a = m.len * depth.min(512) * size <= 64 << 10;
         let (limit_k, b_bytes) = match self.form {
+            Form::Sparse => {
+                (self.pack_a, self.pack_b, self.chunk_m) = (true, true, even_chunk(m.len, 256, 1));
+                (1024, usize::MAX)
+            }
             Form::Dot => {
                 (self.pack_a, self.pack_b) = (strided(&k, A), strided(&k, B));
                 let packs = self.pack_a || self.pack_b;

@@ -1,7 +1,9 @@
 //! The register tiles of a matrix product `C = A·B + D`.
 
+use std::cell::Cell;
+
 use crate::cpu::copy::Matrix;
-use crate::simd::{Element, MAX_LANES, Routine, Vector};
+use crate::simd::{Element, Entry, Routine, Vector, prefetch};
 
 /// A few rows of a product. The routine fixes how many.
 pub(super) struct Strip<T> {
@@ -17,6 +19,8 @@ pub(super) struct Strip<T> {
     pub depth: usize,
     /// Where each run starts in `a` and in `b`.
     pub runs: (*const usize, *const usize, usize),
+    /// Memory that will be wanted soon, and how many bytes of it to ask for at each step of `k`.
+    pub ahead: (Cell<*const u8>, usize),
 }
 
 impl<T: Element> Strip<T> {
@@ -29,8 +33,8 @@ impl<T: Element> Strip<T> {
     /// Writes sums to `c` from `col` on, at any strides.
     #[inline(always)]
     unsafe fn write_each(&self, row: usize, col: usize, sums: &[T]) {
-        let (Self { c: (c, [c_row, c_col]), d: (d, [d_row, d_col]), .. }, cols) = (*self, col..);
-        for (col, &sum) in cols.zip(sums) {
+        let Self { c: (c, [c_row, c_col]), d: (d, [d_row, d_col]), .. } = *self;
+        for (col, &sum) in (col..).zip(sums) {
             // SAFETY: the caller vouches for these elements of `c` and `d`.
             unsafe {
                 let addend =
@@ -41,17 +45,21 @@ impl<T: Element> Strip<T> {
     }
 }
 
-impl<T> Copy for Strip<T> {}
-
-impl<T> Clone for Strip<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
+macro_rules! strips {
+    ($($name:ident: $Tile:ident [$($rows:literal)*; $count:literal])*) => {$(
+        /// The routine for each number of rows, from one.
+        #[inline]
+        pub(super) fn $name<T: Element>() -> [Entry<Strip<T>>; $count] {
+            [$(<$Tile<$rows> as Routine<T>>::entry()),*]
+        }
+    )*};
 }
+
+strips!(broadcast_strips: Broadcast [1 2 3 4 5 6; 6] dot_strips: Dot [1 2 3; 3]);
 
 /// Vectors run along the columns of `B`, and each number of `A` is broadcast.
 /// A panel of `B` is two vectors wide.
-pub(super) struct Broadcast<const ROWS: usize>;
+struct Broadcast<const ROWS: usize>;
 
 impl<const ROWS: usize> Broadcast<ROWS> {
     /// Computes `WIDE` vectors of each row. If `RAGGED`, the last has only `last` lanes.
@@ -68,6 +76,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
             let zero = V::splat(num_traits::zero());
             let mut sums = [[zero; WIDE]; ROWS];
             let b = b.wrapping_add(col / (2 * V::LANES) * b_panel);
+            let (mut ahead, pace) = (strip.ahead.0.get(), strip.ahead.1);
             for run in 0..runs.2 {
                 let (mut a, mut b) =
                     (a.wrapping_add(*runs.0.add(run)), b.wrapping_add(*runs.1.add(run)));
@@ -87,9 +96,13 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                             sums[j] = left.mul_add(right[j], sums[j]);
                         }
                     }
+                    prefetch(b.wrapping_add(WIDE * V::LANES));
+                    prefetch(ahead);
+                    ahead = ahead.wrapping_add(pace);
                     (a, b) = (a.wrapping_add(a_step), b.wrapping_add(b_step));
                 }
             }
+            strip.ahead.0.set(ahead);
 
             if !strip.is_plain() {
                 let spilled = sums;
@@ -144,7 +157,6 @@ unsafe fn spill<T: Element>(
     shape: [usize; 2],
     cols: usize,
 ) {
-    debug_assert!(cols <= shape[1] && shape[1] <= 8 * MAX_LANES);
     for row in 0..shape[0] {
         // SAFETY: the caller vouches for the matrix and for its place in the strip.
         unsafe {
@@ -180,7 +192,7 @@ impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
 
 /// Vectors run along `k` in both operands, and each sum's lanes are added at the end.
 /// A panel of `B` is one column.
-pub(super) struct Dot<const ROWS: usize>;
+struct Dot<const ROWS: usize>;
 
 impl<const ROWS: usize> Dot<ROWS> {
     /// Computes `count ≤ WIDE` columns of each row.
@@ -195,6 +207,7 @@ impl<const ROWS: usize> Dot<ROWS> {
         unsafe {
             let zero = V::splat(num_traits::zero());
             let mut sums = [[zero; 4]; ROWS];
+            let (mut ahead, pace) = (strip.ahead.0.get(), strip.ahead.1);
             for run in 0..runs.2 {
                 let a = a.wrapping_add(*runs.0.add(run));
                 let mut columns = [b; WIDE];
@@ -218,12 +231,14 @@ impl<const ROWS: usize> Dot<ROWS> {
                 let mut k = 0;
                 while k + V::LANES <= depth {
                     accumulate!(k, load);
-                    k += V::LANES;
+                    prefetch(ahead);
+                    (k, ahead) = (k + V::LANES, ahead.wrapping_add(pace));
                 }
                 if k < depth {
                     accumulate!(k, load_first, depth - k);
                 }
             }
+            strip.ahead.0.set(ahead);
 
             let Strip { c: (c, [c_row, c_col]), d: (d, [d_row, d_col]), .. } = *strip;
             for (i, sums) in sums.iter().enumerate() {

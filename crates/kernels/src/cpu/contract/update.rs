@@ -1,0 +1,101 @@
+//! Optimizer steps by a gradient that is a thin product. Each piece of it is made in the first
+//! cache and used at once, so the whole of it is never written to memory.
+
+use std::cell::Cell;
+
+use super::chunks;
+use super::tile::{self, Strip};
+use crate::cpu::map::Applier;
+use crate::cpu::nest::{Axis, Pointers};
+use crate::cpu::scratch::with_scratch;
+use crate::cpu::update::Stepper;
+use crate::math::Binary;
+use crate::program::Formula;
+use crate::simd::Element;
+use crate::threads;
+use crate::update::{Product, Rule, Update};
+
+/// The most rows and columns in a piece.
+const PIECE: [usize; 2] = [4, 512];
+
+pub(in crate::cpu) fn apply<T: Element>(
+    update: &Update,
+    weights: &mut [T],
+    gradient: Product<'_, T>,
+    state: &mut [T],
+) {
+    let Product { left, right, terms } = gradient;
+    let (rows, cols) = (left.len() / terms, right.len() / terms);
+    assert!(
+        rows.checked_mul(cols) == Some(weights.len()),
+        "{} weights are not {rows} by {cols}",
+        weights.len()
+    );
+    let (stepper, strips) = (Stepper::new(update, weights, state), tile::broadcast_strips::<T>());
+    // Plain descent is itself a product with an addend.
+    let is_plain = update.rule == Rule::Sgd && update.l2 == 0.0 && update.decoupled_decay == 0.0;
+    let scale = T::of(if is_plain { -update.rate * update.gradient_scale } else { 1.0 });
+    let outer = Applier::new(if is_plain { Formula::MulAdd } else { Formula::Binary(Binary::Mul) });
+    let [height, width] = PIECE;
+    threads::split(rows, height, stepper.cycles() + rows * cols * terms / 16, |part| {
+        with_scratch(height * (width + terms), |piece: *mut T| {
+            let (factors, start) = (piece.wrapping_add(height * width), 0);
+            // The last rows are the ones that the forward pass left in cache.
+            for strip in chunks(part.len(), height) {
+                let row = part.end - strip.end;
+                // SAFETY: the lengths were checked, each thread has rows of its own, and the
+                // scratch holds a piece and then `height` numbers for each term.
+                unsafe {
+                    for term in 0..terms {
+                        for (i, &factor) in
+                            left[term * rows + row..][..strip.len()].iter().enumerate()
+                        {
+                            *factors.add(term * height + i) = scale * factor;
+                        }
+                    }
+                    for span in chunks(cols, if is_plain { cols } else { width }) {
+                        let (first, b) =
+                            (row * cols + span.start, right.as_ptr().add(span.start).cast_mut());
+                        let in_place = (stepper.weights().add(first), [cols, 1]);
+                        let (c, d) = match is_plain {
+                            true => (in_place, in_place),
+                            false => ((piece, [span.len(), 1]), (std::ptr::null_mut(), [0, 0])),
+                        };
+                        if terms == 1 {
+                            // One term is too little to repay setting up tiles.
+                            let rows =
+                                Axis { len: strip.len(), strides: [c.1[0], 1, 0, c.1[0], 0] };
+                            let cols = Axis { len: span.len(), strides: [1, 0, 1, 1, 0] };
+                            outer.apply(&Pointers([c.0, factors, b, c.0, c.0]), &rows, &cols);
+                        } else {
+                            strips[strip.len() - 1](&Strip {
+                                c,
+                                d,
+                                a: (factors, [1, height]),
+                                b: (b, [cols, 2 * crate::simd::lanes::<T>()]),
+                                cols: span.len(),
+                                depth: terms,
+                                runs: (&start, &start, 1),
+                                ahead: (Cell::new(b.cast()), 0),
+                            });
+                        }
+                        if is_plain {
+                            continue;
+                        }
+                        if span.len() == cols {
+                            stepper.step(first, piece, strip.len() * cols);
+                        } else {
+                            (0..strip.len()).for_each(|i| {
+                                stepper.step(
+                                    first + i * cols,
+                                    piece.add(i * span.len()),
+                                    span.len(),
+                                )
+                            });
+                        }
+                    }
+                }
+            }
+        });
+    });
+}
