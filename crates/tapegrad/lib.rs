@@ -23,5 +23,7 @@ pub mod prelude {
         ClassificationReport, ConfusionMatrix, Dataset, StandardScaler, accuracy, datasets,
     };
     #[cfg(feature = "files")]
+    pub use crate::{MlpClassifier, MlpRegressor, MlpSettings};
+    #[cfg(feature = "files")]
     pub use tapegrad_data::{Table, TableEncoding};
 }

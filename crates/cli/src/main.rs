@@ -1,7 +1,11 @@
 //! The `tapegrad` command. Each subcommand is a module with its `Args` and their `run`.
 
 mod bench;
+mod predict;
+mod reading;
+mod train;
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -12,6 +16,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "tapegrad", version)]
 enum Command {
+    Train(train::Args),
+    Predict(predict::Args),
     Bench(bench::Args),
 }
 
@@ -19,10 +25,17 @@ impl Command {
     /// Results go to `out`, never through `println!`, which panics on a closed pipe.
     fn run(self, out: &mut dyn Write) -> Result<()> {
         match self {
+            Self::Train(args) => args.run(out)?,
+            Self::Predict(args) => args.run(out)?,
             Self::Bench(args) => args.run(out)?,
         }
         Ok(out.flush()?)
     }
+}
+
+/// Says something that is no result. A standard error that cannot take it stops nothing.
+fn remark(text: impl Display) {
+    _ = writeln!(io::stderr(), "{text}");
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
@@ -33,7 +46,7 @@ fn main() -> ExitCode {
     match Command::parse().run(&mut io::stdout()) {
         // A reader such as `head` leaves once it has what it wants.
         Err(error) if !is_closed_pipe(&error) => {
-            _ = writeln!(io::stderr(), "error: {error:#}");
+            remark(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

@@ -20,20 +20,31 @@ pub(crate) fn replace(
 }
 
 /// Writes a new file beside `path` and renames it, so that a failure leaves the old one whole.
+/// A link is followed, and a pipe or a device is written to, since renaming would destroy them.
 pub fn replace_file(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> io::Result<()> {
+    if path.metadata().is_ok_and(|old| !old.is_file()) {
+        return write_through(&File::options().write(true).open(path)?, write);
+    }
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new(""));
     // Created by hand to get ordinary permissions, not a temporary file's private ones.
     let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    let mut writer = BufWriter::new(draft.as_file());
-    write(&mut writer)?;
-    writer.flush()?;
-    drop(writer);
+    write_through(draft.as_file(), write)?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     Ok(())
+}
+
+fn write_through(
+    file: &File,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut writer = BufWriter::new(file);
+    write(&mut writer)?;
+    writer.flush()
 }
 
 /// The bytes of `source`, unpacked if they are in the gzip format.

@@ -43,4 +43,4 @@ pub use file::replace_file;
 #[cfg(feature = "ndarray")]
 pub use ndarrays::{from_ndarray, to_ndarray};
 #[cfg(feature = "files")]
-pub use table::{ColumnKind, DecimalMark, Table, TableEncoding, TableReader, Task};
+pub use table::{ColumnKind, DecimalMark, Rows, Table, TableEncoding, TableReader, Task};

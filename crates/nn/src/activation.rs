@@ -26,6 +26,12 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// Every variant.
+    pub const ALL: [Self; 8] = {
+        use Activation::*;
+        [Identity, Relu, Tanh, Sigmoid, Gelu, GeluTanh, Silu, Softplus]
+    };
+
     /// The initialisation that keeps signals at one scale through this function.
     pub fn init(self) -> Init {
         match self {

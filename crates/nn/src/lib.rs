@@ -25,6 +25,8 @@ mod benchmark;
 #[cfg(feature = "files")]
 mod checkpoint;
 mod containers;
+#[cfg(feature = "files")]
+mod estimator;
 mod init;
 mod layer;
 mod linear;
@@ -39,6 +41,8 @@ pub use activation::Activation;
 pub use benchmark::Benchmark;
 #[cfg(feature = "files")]
 pub use checkpoint::{Checkpoint, CheckpointError};
+#[cfg(feature = "files")]
+pub use estimator::{Estimator, EstimatorError, MlpClassifier, MlpRegressor, MlpSettings};
 pub use init::Init;
 pub use layer::Layer;
 pub use linear::Linear;

@@ -253,7 +253,9 @@ impl<T: Float> Builder<T> {
             columns.push((Column { name, cells }, kind));
         }
         let (columns, kinds) = columns.into_iter().unzip();
-        let source = Source { columns, lines: self.lines, delimiter: self.delimiter, mark };
+        let has_header = self.heading(0).is_some();
+        let source =
+            Source { columns, lines: self.lines, delimiter: self.delimiter, mark, has_header };
         Ok(Table::new(source, kinds, self.notes))
     }
 }

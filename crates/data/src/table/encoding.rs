@@ -59,6 +59,8 @@ pub struct TableEncoding {
     /// Columns, and why each gives no input.
     pub(super) left_out: Vec<(String, String)>,
     pub(super) notes: Vec<String>,
+    /// For a table without a header: the target's position and the number of columns.
+    positions: Option<(usize, usize)>,
 }
 
 impl TableEncoding {
@@ -96,7 +98,9 @@ impl TableEncoding {
             let reasons: String = reasons.collect();
             return Err(train.error(format!("no column is left to predict from{reasons}")));
         }
-        Ok(Self { target: train.name(target).to_owned(), outcome, features, left_out, notes })
+        let positions = (!train.source.has_header).then_some((target, train.kinds.len()));
+        let target = train.name(target).to_owned();
+        Ok(Self { target, outcome, features, left_out, notes, positions })
     }
 
     /// The number of inputs for each row.
@@ -128,13 +132,20 @@ impl TableEncoding {
     /// The inputs for `table`, of shape `[rows, width]`. It may have its columns in any order, have
     /// others besides, and lack the target. See also [`warnings`](Self::warnings).
     pub fn inputs<T: Float>(&self, table: &Table<T>) -> Result<Tensor<T>> {
+        self.inputs_as(table)
+    }
+
+    /// The same in another type. Cells are scaled first, so `f32` inputs keep the small
+    /// differences between the large numbers of an `f64` table.
+    pub fn inputs_as<U: Float, T: Float>(&self, table: &Table<T>) -> Result<Tensor<U>> {
+        self.check_positions(table)?;
         let (rows, width) = (table.len(), self.width());
         if rows as u64 * width as u64 >= MAX_INPUT_VALUES {
             return Err(
                 table.error(format!("{rows} rows of {width} inputs are past the limit of 2³²"))
             );
         }
-        let mut inputs = vec![T::zero(); rows * width];
+        let mut inputs = vec![U::zero(); rows * width];
         let mut start = 0;
         for feature in &self.features {
             let end = start + feature.width();
@@ -147,6 +158,13 @@ impl TableEncoding {
     /// The inputs and class labels of `table`. A class that training did not see is an error.
     #[track_caller]
     pub fn classification<T: Float>(&self, table: &Table<T>) -> Result<Dataset<T>> {
+        let labels = self.labels(table)?;
+        Ok(Dataset::new(self.inputs(table)?, labels))
+    }
+
+    /// The class labels alone, as positions in [`classes`](Self::classes).
+    #[track_caller]
+    pub fn labels<T: Float>(&self, table: &Table<T>) -> Result<Vec<usize>> {
         let Outcome::Classes(classes) = &self.outcome else {
             panic!("classification: {} was encoded for regression", quoted(&self.target));
         };
@@ -159,20 +177,26 @@ impl TableEncoding {
                 table.cell_error(column, row, |_| format!("is none of the trained classes {known}"))
             })
         };
-        let labels = found.of_row.iter().zip(&table.rows).map(label).collect::<Result<_>>()?;
-        Ok(Dataset::new(self.inputs(table)?, labels))
+        found.of_row.iter().zip(&table.rows).map(label).collect()
     }
 
     /// The inputs of `table` and its targets, of shape `[rows, 1]`. The targets are scaled like the
     /// inputs; [`unscale`](Self::unscale) brings predictions back.
     #[track_caller]
     pub fn regression<T: Float>(&self, table: &Table<T>) -> Result<Dataset<T, Tensor<T>>> {
+        let targets = self.scaled_targets(table)?;
+        Ok(Dataset::new(self.inputs(table)?, targets))
+    }
+
+    /// The scaled targets alone.
+    #[track_caller]
+    pub fn scaled_targets<U: Float, T: Float>(&self, table: &Table<T>) -> Result<Tensor<U>> {
         let (scaling, column) = (self.target_scaling(), table.find(&self.target)?);
-        let targets = scaling.apply(table, column)?;
+        let targets: Vec<U> = scaling.apply(table, column)?;
         if let Some(row) = targets.iter().position(|value| value.is_nan()) {
             return Err(table.cell_error(column, table.rows[row], |_| "is not a number".into()));
         }
-        Ok(Dataset::new(self.inputs(table)?, Tensor::from_vec(targets, [table.len(), 1])))
+        Ok(Tensor::from_vec(targets, [table.len(), 1]))
     }
 
     /// A regression's outputs in the units of the target column.
@@ -200,6 +224,25 @@ impl TableEncoding {
     pub fn from_json(json: &str) -> Result<Self> {
         serde_json::from_str(json)
             .map_err(|cause| DataError::new(format!("the table encoding is damaged: {cause}")))
+    }
+
+    /// Columns without names are known by their places, so one more or fewer would shift the rest.
+    fn check_positions<T: Float>(&self, table: &Table<T>) -> Result<()> {
+        let (Some((target, columns)), found) = (self.positions, table.kinds.len()) else {
+            return Ok(());
+        };
+        let target_is_last = columns.checked_sub(1) == Some(target);
+        if found == columns || (target_is_last && found == target) {
+            return Ok(());
+        }
+        let wanted = match target_is_last {
+            true => format!("{target}, or {columns} with the target"),
+            false => format!("all {columns}, with the target's in its place"),
+        };
+        Err(table.error(format!(
+            "there are {}; those in training had no names, so there must be {wanted}",
+            counted(found, "column")
+        )))
     }
 
     #[track_caller]
@@ -245,20 +288,20 @@ impl Feature {
     }
 
     /// Writes this column's inputs into `rows`, which are zero.
-    fn fill<'a, T: Float>(
+    fn fill<'a, U: Float, T: Float>(
         &self,
         table: &Table<T>,
-        rows: impl Iterator<Item = &'a mut [T]>,
+        rows: impl Iterator<Item = &'a mut [U]>,
     ) -> Result<()> {
         let column = table.find(&self.column)?;
-        let flag_missing = |row: &mut [T]| {
+        let flag_missing = |row: &mut [U]| {
             if self.missing > 0 {
-                row[row.len() - 1] = T::one();
+                row[row.len() - 1] = U::one();
             }
         };
         match &self.rule {
             Rule::Number(scaling) => {
-                for (row, value) in rows.zip(scaling.apply(table, column)?) {
+                for (row, value) in rows.zip(scaling.apply::<U, T>(table, column)?) {
                     if value.is_nan() { flag_missing(row) } else { row[0] = value }
                 }
             }
@@ -267,7 +310,7 @@ impl Feature {
                 let places = found.places_in(levels);
                 for (row, level) in rows.zip(found.of_row) {
                     match level.map(|level| places[level]) {
-                        Some(Some(place)) => row[place] = T::one(),
+                        Some(Some(place)) => row[place] = U::one(),
                         Some(None) => {}
                         None => flag_missing(row),
                     }
@@ -312,11 +355,9 @@ impl Feature {
 
 impl Scaling {
     /// A column's scaled values, with NaN for missing cells.
-    fn apply<T: Float>(self, table: &Table<T>, column: usize) -> Result<Vec<T>> {
-        let mut values = table.numbers_at(column)?;
-        for value in &mut values {
-            *value = T::of((value.as_f64() - self.mean) / self.scale);
-        }
+    fn apply<U: Float, T: Float>(self, table: &Table<T>, column: usize) -> Result<Vec<U>> {
+        let scaled = |value: T| U::of((value.as_f64() - self.mean) / self.scale);
+        let values: Vec<U> = table.numbers_at(column)?.into_iter().map(scaled).collect();
         match values.iter().position(|value| value.is_infinite()) {
             Some(row) => Err(table.cell_error(column, table.rows[row], |_| {
                 "is too far from the training values to be scaled".into()

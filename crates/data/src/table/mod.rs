@@ -9,6 +9,7 @@ mod kind;
 mod layout;
 mod reader;
 mod records;
+mod rows;
 mod target;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use column::{Cells, Levels};
 pub use encoding::TableEncoding;
 pub use kind::ColumnKind;
 pub use reader::TableReader;
+pub use rows::Rows;
 use tapegrad_autodiff::{Float, Tensor};
 pub use target::Task;
 
@@ -39,6 +41,7 @@ struct Source<T> {
     lines: Vec<usize>,
     delimiter: u8,
     mark: DecimalMark,
+    has_header: bool,
 }
 
 /// The rows of a CSV or TSV file, with named columns of numbers and text. Printing it says how the
