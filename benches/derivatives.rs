@@ -40,7 +40,7 @@ fn report(name: &str, record: impl for<'t> Fn(&'t Tape) -> Vec<Var<'t>>) {
     if std::env::args().skip(1).any(|word| !word.starts_with('-') && !name.contains(&word)) {
         return;
     }
-    let (mut runner, mut run) = (Runner::new(), |runner: &mut Runner| {
+    let (mut runner, run) = (Runner::new(), |runner: &mut Runner| {
         black_box(runner.run(|tape| {
             record(tape).into_iter().for_each(|result| tape.output(result));
             tape.scalar(0.0)

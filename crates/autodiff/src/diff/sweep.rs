@@ -65,8 +65,9 @@ impl<'t, T: Float> Sweep<'t, T> {
                 .filter_map(|&id| nodes.position(id))
                 .for_each(|position| active[position] = true);
             for (position, &id) in nodes.ids.iter().enumerate() {
-                active[position] |= upstream_of(id)
-                    .any(|parent| nodes.position(parent).is_some_and(|parent| active[parent]));
+                active[position] = active[position]
+                    || upstream_of(id)
+                        .any(|parent| nodes.position(parent).is_some_and(|parent| active[parent]));
             }
             Self {
                 tape,
@@ -83,6 +84,7 @@ impl<'t, T: Float> Sweep<'t, T> {
         self.nodes.position(var.id).filter(|&position| self.active[position])
     }
 
+    #[inline]
     fn add(&mut self, to: Var<'t, T>, gradient: Var<'t, T>) {
         if let Some(position) = self.active_position(to) {
             let sum = &mut self.sums[position];
@@ -193,7 +195,10 @@ pub(super) fn checked_rule<'t, T: Float>(
 }
 
 fn same_shape<T: Float>(a: Var<'_, T>, b: Var<'_, T>) -> bool {
-    a.tape.with_graph(|graph| same(graph.shape(a.id), graph.shape(b.id)))
+    a.tape.with_graph(|graph| {
+        (graph.is_scalar(a.id) && graph.is_scalar(b.id))
+            || same(graph.shape(a.id), graph.shape(b.id))
+    })
 }
 
 fn describe<T: Float>(node: Var<'_, T>) -> String {

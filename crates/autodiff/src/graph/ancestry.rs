@@ -15,14 +15,36 @@ impl Ancestry {
     /// The `roots` and all that they reach. `parents` pushes the nodes to go on to.
     pub fn of(
         roots: impl IntoIterator<Item = Id>,
-        mut parents: impl FnMut(Id, &mut BinaryHeap<Id>),
+        mut parents: impl FnMut(Id, &mut Vec<Id>),
     ) -> Self {
+        let (mut waiting, mut ids, mut found) = (BinaryHeap::from_iter(roots), vec![], vec![]);
         // Taking the latest node first brings its duplicates together, so no marks are needed.
-        let (mut waiting, mut ids) = (BinaryHeap::from_iter(roots), Vec::new());
-        while let Some(id) = waiting.pop() {
+        while let Some(&id) = waiting.peek()
+            && (id as usize / 64 > ids.len() || ids.last() == Some(&id))
+        {
+            waiting.pop();
             if ids.last() != Some(&id) {
                 ids.push(id);
-                parents(id, &mut waiting);
+                parents(id, &mut found);
+                waiting.extend(found.drain(..));
+            }
+        }
+        // Marks are far faster, and a bit for each earlier node now costs less than the work so far.
+        let mut marks = vec![0_u64; waiting.peek().map_or(0, |&id| id as usize / 64 + 1)];
+        let mark = |marks: &mut [u64], id: Id| marks[id as usize / 64] |= 1 << (id % 64);
+        waiting.into_iter().for_each(|id| mark(&mut marks, id));
+        for word in (0..marks.len()).rev() {
+            // Trying each bit lets the processor run ahead, which finding the next one would not.
+            for bit in (0..u64::BITS - marks[word].leading_zeros()).rev() {
+                if marks[word] >> bit & 1 == 0 {
+                    continue;
+                }
+                let id = word as Id * 64 + bit;
+                ids.push(id);
+                parents(id, &mut found);
+                while let Some(parent) = found.pop() {
+                    mark(&mut marks, parent);
+                }
             }
         }
         ids.reverse();

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
+use tapegrad_kernels::math::Binary;
 use tapegrad_kernels::{Callee, Float, Formula};
 
 use super::bindings::Bindings;
@@ -108,9 +109,13 @@ impl<T: Float> Values<T> {
             Work::Source(Source::Constant(bits)) => T::of(f64::from_bits(bits)),
             Work::Alias => input(0),
             Work::Map(Formula::Unary(function)) => T::backend().unary(function, input(0)),
-            Work::Map(Formula::Binary(function)) => {
-                T::backend().binary(function, input(0), input(1))
-            }
+            // The commonest ops cost less than the call to a kernel, and round the same.
+            Work::Map(Formula::Binary(function)) => match (function, input(0), input(1)) {
+                (Binary::Add, a, b) => a + b,
+                (Binary::MulOrZero, a, b) if a.is_zero() || b.is_zero() => T::zero(),
+                (Binary::Mul | Binary::MulOrZero, a, b) => a * b,
+                (_, a, b) => T::backend().binary(function, a, b),
+            },
             Work::Map(Formula::Chain(function)) => {
                 T::backend().chain(function, [0, 1, 2].map(input))
             }

@@ -9,22 +9,23 @@ use crate::support::{V, assert_close, evaluated, heap_use, random};
 
 const WIDTH: usize = 16;
 
-/// 64 layers with dropout.
+/// 64 layers.
 struct Deep {
     weights: Vec<Param<f64>>,
     /// Whether each layer centres its batch, so that a plan cannot take a block of rows at a time.
     centred: bool,
+    dropout: f64,
 }
 
 impl Deep {
     fn new(centred: bool) -> Self {
         let weights = (0..64).map(|seed| Param::new(&random(&[WIDTH; 2], seed) * 0.3)).collect();
-        Self { weights, centred }
+        Self { weights, centred, dropout: 0.1 }
     }
 
     fn layer<'t>(&self, x: V<'t>, weight: &Param<f64>) -> V<'t> {
         let x = if self.centred { x - x.mean_keep(0) } else { x };
-        x.linear(weight).tanh().dropout(0.1)
+        x.linear(weight).tanh().dropout(self.dropout)
     }
 
     /// The gradients and the most bytes that were in use.
@@ -65,6 +66,14 @@ fn plans_take_half_the_memory_and_give_the_same_gradients() {
         saving.0.iter().zip(&plain.0).for_each(|(saving, plain)| assert_close(saving, plain));
         assert!(2 * saving.1 <= plain.1);
     }
+}
+
+#[test]
+fn a_plan_that_runs_in_blocks_throughout_gives_the_same_gradients() {
+    let model = Deep { dropout: 0.0, ..Deep::new(false) };
+    let [plain, saving] = [false, true].map(|saving| model.step(Runner::new, saving));
+    println!("plan, no dropout: {} bytes, then {}", plain.1, saving.1);
+    saving.0.iter().zip(&plain.0).for_each(|(saving, plain)| assert_close(saving, plain));
 }
 
 /// Nested stretches that hold views, random numbers, custom ops and a gradient.
