@@ -22,6 +22,8 @@ pub(crate) trait Vector: Math {
         + BitAnd<Output = Self::Mask>
         + BitOr<Output = Self::Mask>
         + Not<Output = Self::Mask>;
+    /// The vector of `f64` at the same level.
+    type Wide: Vector<Element = f64>;
     const LANES: usize;
     /// Whether the lanes are `f32`.
     const SINGLE: bool = size_of::<Self::Element>() == 4;
@@ -59,6 +61,8 @@ pub(crate) trait Vector: Math {
     fn lane_sums(vectors: [Self; 4]) -> [Self::Element; 4];
     /// Applies a function of two numbers lane by lane.
     fn zip_lanes(self, other: Self, f: impl Fn(f64, f64) -> f64) -> Self;
+    /// Applies a function of two vectors in `f64`.
+    fn zip_wide(self, other: Self, f: impl Fn(Self::Wide, Self::Wide) -> Self::Wide) -> Self;
     /// Moves the low bits of the significand into the exponent field.
     fn bits_to_exponent(self) -> Self;
     /// Splits a positive normal number into `m · 2ᵉ`, with `m` in `[√½, √2)`.
@@ -204,6 +208,7 @@ impl<S: Simd, T: Element> Math for Lanes<S, T> {
 impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     type Element = T;
     type Mask = <T::Packed<S> as SimdBase<S>>::Mask;
+    type Wide = Lanes<S, f64>;
     const LANES: usize = <T::Packed<S>>::LEN;
 
     #[inline(always)]
@@ -377,6 +382,23 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     fn zip_lanes(mut self, other: Self, f: impl Fn(f64, f64) -> f64) -> Self {
         for (lane, other) in self.0.as_mut_slice().iter_mut().zip(other.0.as_slice()) {
             *lane = T::of(f(lane.as_f64(), other.as_f64()));
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn zip_wide(mut self, other: Self, f: impl Fn(Self::Wide, Self::Wide) -> Self::Wide) -> Self {
+        // SAFETY: `self` proves the level.
+        let [mut a, mut b] = [unsafe { Self::Wide::splat(0.0) }; 2];
+        for part in 0..Self::LANES / Self::Wide::LANES {
+            let first = part * Self::Wide::LANES;
+            for lane in 0..Self::Wide::LANES {
+                (a.0[lane], b.0[lane]) = (self.0[first + lane].as_f64(), other.0[first + lane].as_f64());
+            }
+            let result = f(a, b);
+            for lane in 0..Self::Wide::LANES {
+                self.0[first + lane] = T::of(result.0[lane]);
+            }
         }
         self
     }
