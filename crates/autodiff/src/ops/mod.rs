@@ -27,6 +27,8 @@ mod slabs;
 mod slice;
 mod softmax;
 mod sort;
+#[cfg(test)]
+mod table;
 mod view;
 mod window;
 

@@ -3,6 +3,7 @@
 mod batching;
 mod checkpoints;
 mod custom_ops;
+mod edges;
 mod growth;
 mod random_graphs;
 mod refusals;
