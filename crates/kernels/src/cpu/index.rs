@@ -28,14 +28,20 @@ impl Indexed {
 
     #[inline(always)]
     fn offset<T: Element>(&self, index: T) -> usize {
-        let position = index.as_f64() as i64;
-        assert!(
-            (position as u64) < self.bound as u64 && position as f64 == index.as_f64(),
-            "index {index} is not a whole number below {}",
-            self.bound
-        );
+        // Adding 2⁵² leaves a whole number in the low bits, which is faster than a saturating cast.
+        const CARRIER: f64 = (1_u64 << 52) as f64;
+        let carried = index.as_f64() + CARRIER;
+        let position = carried.to_bits().wrapping_sub(CARRIER.to_bits());
+        if position >= self.bound as u64 || carried - CARRIER != index.as_f64() {
+            refuse(index, self.bound);
+        }
         position as usize * self.pitch
     }
+}
+
+#[cold]
+fn refuse<T: Element>(index: T, bound: usize) -> ! {
+    panic!("index {index} is not a whole number below {bound}")
 }
 
 /// Runs of this length that share an index are worth a vector routine.

@@ -296,7 +296,8 @@ pub(super) fn prepare<T: Element>(fold: Fold, axes: Nest) -> Box<dyn Kernel<T>> 
     let long = nest::take_least(&mut summed, |axis| {
         (terms / axis.len).max(limit).saturating_mul(2) - usize::from(axis.strides[1] > 1)
     });
-    let piece = (limit / nest::points(&summed)).clamp(1, long.len - 1);
+    // Each round adds its own error, so a piece is much shorter than a fold in one round may be.
+    let piece = (limit / 8 / nest::points(&summed)).clamp(1, long.len - 1);
     let piece = if long.len == 2 { 1 } else { piece.max(2) };
     let (full, results) = ((long.len - 1) / piece, nest::points(&kept));
     let (mut second, mut dense) = (Nest::new(), 1);

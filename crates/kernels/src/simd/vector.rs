@@ -393,7 +393,8 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
         for part in 0..Self::LANES / Self::Wide::LANES {
             let first = part * Self::Wide::LANES;
             for lane in 0..Self::Wide::LANES {
-                (a.0[lane], b.0[lane]) = (self.0[first + lane].as_f64(), other.0[first + lane].as_f64());
+                (a.0[lane], b.0[lane]) =
+                    (self.0[first + lane].as_f64(), other.0[first + lane].as_f64());
             }
             let result = f(a, b);
             for lane in 0..Self::Wide::LANES {

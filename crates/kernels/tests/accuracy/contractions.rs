@@ -7,7 +7,11 @@ use tapegrad_kernels::{Epilogue, Float, Kind};
 use crate::{execute, rng};
 
 /// Strides over the loops that an operand `has`, in any order and with gaps, and its length.
-fn layout(extents: &[usize], has: impl Fn(usize) -> bool, rng: &mut impl Rng) -> (Vec<usize>, usize) {
+fn layout(
+    extents: &[usize],
+    has: impl Fn(usize) -> bool,
+    rng: &mut impl Rng,
+) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..extents.len()).filter(|&axis| has(axis)).collect();
     order.shuffle(rng);
     let (mut strides, mut len) = (vec![0; extents.len()], if rng.random_bool(0.2) { 2 } else { 1 });
@@ -28,15 +32,18 @@ fn check<T: Float>(rng: &mut impl Rng) {
             extents.push(len);
         }
     }
-    let [out, a, b] = [0, 1, 2].map(|operand| layout(&extents, |axis| lacking[axis] != operand, rng));
+    let [out, a, b] =
+        [0, 1, 2].map(|operand| layout(&extents, |axis| lacking[axis] != operand, rng));
     // Small whole numbers add up exactly in any order.
-    let mut fill = |len| -> Vec<T> { (0..len).map(|_| T::of(rng.random_range(-4..=4).into())).collect() };
+    let mut fill =
+        |len| -> Vec<T> { (0..len).map(|_| T::of(rng.random_range(-4..=4).into())).collect() };
     let (left, right, mut ours) = (fill(a.1), fill(b.1), fill(out.1));
 
     let mut offsets = vec![[0; 3]];
     for (axis, &len) in extents.iter().enumerate() {
         let (to, i, j) = (out.0[axis], a.0[axis], b.0[axis]);
-        let along = |at: [usize; 3]| (0..len).map(move |k| [at[0] + k * to, at[1] + k * i, at[2] + k * j]);
+        let along =
+            |at: [usize; 3]| (0..len).map(move |k| [at[0] + k * to, at[1] + k * i, at[2] + k * j]);
         offsets = offsets.into_iter().flat_map(along).collect();
     }
     let mut expected = ours.clone();

@@ -72,14 +72,25 @@ fn error<T: Float>(ours: T, exact: f64, floor: f64) -> f64 {
         return 0.0;
     }
     let size = exact.abs().max(floor).max(T::min_positive_value().as_f64());
-    let error = (ours.as_f64() - exact).abs() / (size.log2().floor() - 1.0).exp2() / (2.0 * T::epsilon().as_f64());
+    let error = (ours.as_f64() - exact).abs()
+        / (size.log2().floor() - 1.0).exp2()
+        / (2.0 * T::epsilon().as_f64());
     if error.is_nan() { f64::INFINITY } else { error }
 }
 
 fn edges<T: Float>() -> Vec<T> {
     let (tiny, huge) = (T::min_positive_value(), T::max_value());
-    let plain = [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 6.0, 40.0, f64::INFINITY, f64::NAN].map(T::of);
-    let limits = [tiny, tiny * T::epsilon(), huge, huge.ln(), tiny.ln(), huge.ln() + T::of(0.5), T::epsilon().recip()];
+    let plain =
+        [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 6.0, 40.0, f64::INFINITY, f64::NAN].map(T::of);
+    let limits = [
+        tiny,
+        tiny * T::epsilon(),
+        huge,
+        huge.ln(),
+        tiny.ln(),
+        huge.ln() + T::of(0.5),
+        T::epsilon().recip(),
+    ];
     let neighbours = |x: T| [x, x * (T::one() + T::epsilon()), x * (T::one() - T::epsilon())];
     plain.into_iter().chain(limits).flat_map(neighbours).flat_map(|x| [x, -x]).collect()
 }
@@ -107,7 +118,11 @@ fn map<T: Float>(formula: Formula, inputs: &[&[T]]) -> Vec<T> {
 }
 
 /// A complaint about the worst of some errors, if it is over the limit.
-fn judge<T: Float>(name: &str, errors: impl Iterator<Item = f64>, at: impl Fn(usize) -> String) -> Option<String> {
+fn judge<T: Float>(
+    name: &str,
+    errors: impl Iterator<Item = f64>,
+    at: impl Fn(usize) -> String,
+) -> Option<String> {
     let (i, worst) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).expect("samples");
     let report = format!("{name} in {}: {worst:.2} ULP at {}", T::NAME, at(i));
     println!("{report}");
@@ -118,7 +133,10 @@ fn sweep_unary<T: Float>() -> Vec<String> {
     let x = samples::<T>();
     let sweep = |&function: &Unary| {
         let y = map(Formula::Unary(function), &[&x]);
-        let errors = x.iter().zip(&y).map(|(x, &y)| error(y, unary(function, x.as_f64()), floor::<T>(function, x.as_f64())));
+        let errors = x
+            .iter()
+            .zip(&y)
+            .map(|(x, &y)| error(y, unary(function, x.as_f64()), floor::<T>(function, x.as_f64())));
         judge::<T>(function.name(), errors, |i| format!("{:e}, giving {:e}", x[i], y[i]))
     };
     Unary::ALL.iter().filter_map(sweep).collect()
@@ -126,18 +144,25 @@ fn sweep_unary<T: Float>() -> Vec<String> {
 
 fn sweep_binary<T: Float>() -> Vec<String> {
     let (edges, samples, mut rng) = (edges::<T>(), samples::<T>(), rng());
-    let mut pairs: Vec<(T, T)> = edges.iter().flat_map(|&a| edges.iter().map(move |&b| (a, b))).collect();
+    let mut pairs: Vec<(T, T)> =
+        edges.iter().flat_map(|&a| edges.iter().map(move |&b| (a, b))).collect();
     for &a in &samples {
-        let others = [samples[rng.random_range(0..samples.len())], T::of(rng.random_range(-8..8).into())];
+        let others =
+            [samples[rng.random_range(0..samples.len())], T::of(rng.random_range(-8..8).into())];
         pairs.extend(others.map(|b| (a, b)));
     }
     let (a, b): (Vec<T>, Vec<T>) = pairs.into_iter().unzip();
     let sweep = |(function, exact): (Binary, fn(f64, f64) -> f64)| {
         let y = map(Formula::Binary(function), &[&a, &b]);
         let errors = (0..y.len()).map(|i| error(y[i], exact(a[i].as_f64(), b[i].as_f64()), 0.0));
-        judge::<T>(function.name(), errors, |i| format!("{:e} and {:e}, giving {:e}", a[i], b[i], y[i]))
+        judge::<T>(function.name(), errors, |i| {
+            format!("{:e} and {:e}, giving {:e}", a[i], b[i], y[i])
+        })
     };
-    [sweep((Binary::Pow, f64::powf)), sweep((Binary::Atan2, f64::atan2))].into_iter().flatten().collect()
+    [sweep((Binary::Pow, f64::powf)), sweep((Binary::Atan2, f64::atan2))]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 #[test]
@@ -154,7 +179,8 @@ fn powers_and_angles_are_accurate() {
 
 #[test]
 fn whole_powers_of_whole_numbers_are_exact() {
-    for (base, exponent) in (-20..=20).flat_map(|base| (0..6).map(move |exponent| (base, exponent))) {
+    for (base, exponent) in (-20..=20).flat_map(|base| (0..6).map(move |exponent| (base, exponent)))
+    {
         let power = f32::backend().binary(Binary::Pow, base as f32, exponent as f32);
         assert_eq!(power, i32::pow(base, exponent) as f32, "{base}^{exponent}");
     }
@@ -166,7 +192,10 @@ fn a_result_does_not_depend_on_its_neighbours() {
     for &function in Unary::ALL {
         for (&x, y) in x.iter().zip(map(Formula::Unary(function), &[x])) {
             let alone = f32::backend().unary(function, x);
-            assert!(alone == y || (alone.is_nan() && y.is_nan()), "{function:?}({x}): {alone} and {y}");
+            assert!(
+                alone == y || (alone.is_nan() && y.is_nan()),
+                "{function:?}({x}): {alone} and {y}"
+            );
         }
     }
 }

@@ -13,8 +13,19 @@ fn rng() -> Xoshiro256PlusPlus {
 }
 
 /// Runs one instruction. `strides` has a list for the output and then for each input.
-fn execute<T: Float>(kind: Kind, extents: &[usize], strides: &[&[usize]], output: &mut [T], inputs: &[&[T]]) {
-    let operand = |(buffer, &strides): (u32, &&[usize])| Operand { buffer, offset: 0, strides: strides.into(), advance: 0 };
+fn execute<T: Float>(
+    kind: Kind,
+    extents: &[usize],
+    strides: &[&[usize]],
+    output: &mut [T],
+    inputs: &[&[T]],
+) {
+    let operand = |(buffer, &strides): (u32, &&[usize])| Operand {
+        buffer,
+        offset: 0,
+        strides: strides.into(),
+        advance: 0,
+    };
     let operands = (0..).zip(strides).map(operand).collect();
     T::backend().execute(&Instruction { kind, extents: extents.into(), operands }, output, inputs);
 }
