@@ -20,7 +20,8 @@ const ROW: Shapes = [&[&[10, 10], &[10]], &[&[1000, 1000], &[1000]]];
 const IMAGES: Shapes = [&[&[1, 3, 6, 6]], &[&[64, 16, 32, 32]]];
 const FILTERS: Shapes = [&[&[1, 3, 6, 6], &[3, 3, 3, 3]], &[&[64, 16, 32, 32], &[16, 16, 3, 3]]];
 const SIGNALS: Shapes = [&[&[2, 3, 16], &[3, 3, 3]], &[&[64, 16, 1024], &[16, 16, 3]]];
-const HEADS: Shapes = [&[&[2, 6, 8], &[2, 6, 8], &[2, 6, 8]], &[&[128, 128, 64], &[128, 128, 64], &[128, 128, 64]]];
+const HEADS: Shapes =
+    [&[&[2, 6, 8], &[2, 6, 8], &[2, 6, 8]], &[&[128, 128, 64], &[128, 128, 64], &[128, 128, 64]]];
 
 /// `x` has the operands, and `labels` a position for each row.
 macro_rules! ops {
@@ -106,7 +107,9 @@ fn operand(name: &str, number: usize, shape: &[usize]) -> Tensor {
     match name {
         "log" | "sqrt" | "rsqrt" | "reciprocal" | "pow" | "div" => wave.map(|x| x + 1.0),
         "prod" | "cumprod" => wave.map(|x| 1.0 + 0.01 * x),
-        "solve" | "inv" | "det" if number == 0 => wave.zip_map(&Tensor::eye(shape[0]), |x, one| one + 0.01 * x),
+        "solve" | "inv" | "det" if number == 0 => {
+            wave.zip_map(&Tensor::eye(shape[0]), |x, one| one + 0.01 * x)
+        }
         _ => wave,
     }
 }
@@ -129,22 +132,32 @@ fn seconds(mut call: impl FnMut()) -> f64 {
 
 fn report(name: &str, shapes: &[&[usize]], op: Op, large: bool, strided: bool) {
     // A strided operand is the transpose of its last two axes.
-    let operands: Vec<Tensor> = shapes.iter().enumerate().map(|(i, shape)| {
-        let mut stored = shape.to_vec();
-        if strided && shape.len() > 1 {
-            stored.swap(shape.len() - 2, shape.len() - 1);
-        }
-        operand(name, i, &stored)
-    }).collect();
+    let operands: Vec<Tensor> = shapes
+        .iter()
+        .enumerate()
+        .map(|(i, shape)| {
+            let mut stored = shape.to_vec();
+            if strided && shape.len() > 1 {
+                stored.swap(shape.len() - 2, shape.len() - 1);
+            }
+            operand(name, i, &stored)
+        })
+        .collect();
     let labels: Vec<usize> = (0..shapes[0][0]).map(|row| row * 7 % shapes[0][0]).collect();
     let mut upstream = None;
     let (mut runner, mut run) = (Runner::new(), |runner: &mut Runner| {
         black_box(runner.run(|tape| {
             let leaves: Vec<Var> = operands.iter().map(|operand| tape.input(operand)).collect();
-            let seen: Vec<Var> = leaves.iter().map(|&x| if strided && x.rank() > 1 { x.t() } else { x }).collect();
+            let seen: Vec<Var> =
+                leaves.iter().map(|&x| if strided && x.rank() > 1 { x.t() } else { x }).collect();
             let value = op(&seen, &labels);
             let upstream = upstream.get_or_insert_with(|| operand("", 9, &value.shape()));
-            let constants = if name.ends_with("loss") || name.starts_with("bce") || name == "argmax" { 1 } else { 0 };
+            let constants = if name.ends_with("loss") || name.starts_with("bce") || name == "argmax"
+            {
+                1
+            } else {
+                0
+            };
             for gradient in value.vjp(&*upstream, &leaves[..leaves.len() - constants]) {
                 tape.output(gradient);
             }
@@ -153,7 +166,8 @@ fn report(name: &str, shapes: &[&[usize]], op: Op, large: bool, strided: bool) {
     });
     let microseconds = 1e6 * seconds(|| run(&mut runner));
     let results = runner.results().outputs().iter().chain([runner.results().value()]);
-    let check: f64 = results.map(|result| result.values().iter().map(|x| f64::from(x.abs())).sum::<f64>()).sum();
+    let check: f64 =
+        results.map(|result| result.values().iter().map(|x| f64::from(x.abs())).sum::<f64>()).sum();
     let line = serde_json::json!({
         "op": name, "large": large, "strided": strided, "shapes": shapes, "us": microseconds, "check": check,
     });
@@ -164,7 +178,8 @@ fn report(name: &str, shapes: &[&[usize]], op: Op, large: bool, strided: bool) {
 }
 
 fn main() {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let words: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for &(name, shapes, op) in OPS.iter().chain(LINALG) {
         if words.is_empty() || words.iter().any(|word| word == name) {
             for (large, strided) in [(false, false), (false, true), (true, false), (true, true)] {

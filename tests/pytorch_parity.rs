@@ -26,9 +26,12 @@ fn every_sample_matches_pytorch() {
     let text = std::fs::read_to_string(&path).unwrap_or_else(|e| panic!("{}: {e}", path.display()));
     let (mut cases, mut failures) = (0, Vec::new());
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-        let case: Value = serde_json::from_str(line).unwrap_or_else(|e| panic!("line {number}: {e}"));
+        let case: Value =
+            serde_json::from_str(line).unwrap_or_else(|e| panic!("line {number}: {e}"));
         cases += 1;
-        if let Err(reason) = check::<f64>(&case, [1e-9, 1e-9]).and_then(|()| check::<f32>(&case, [1e-4, 1e-3])) {
+        if let Err(reason) =
+            check::<f64>(&case, [1e-9, 1e-9]).and_then(|()| check::<f32>(&case, [1e-4, 1e-3]))
+        {
             failures.push(format!("line {number}, {}: {reason}", case["op"]));
         }
     }
@@ -42,19 +45,25 @@ fn check<T: Float>(case: &Value, tolerances: [f64; 2]) -> Result<(), String> {
     let list = |key: &str| case[key].as_array().map_or(&[][..], Vec::as_slice);
     let mut expected = vec![("the output".to_owned(), &case["output"], tolerances[0])];
     for (key, tolerance) in [("gradients", tolerances[0]), ("second", tolerances[1])] {
-        expected.extend(list(key).iter().enumerate().map(|(i, it)| (format!("{key}[{i}]"), it, tolerance)));
+        expected.extend(
+            list(key).iter().enumerate().map(|(i, it)| (format!("{key}[{i}]"), it, tolerance)),
+        );
     }
     for (mode, mut runner) in [("direct", Runner::<T>::direct()), ("planned", Runner::new())] {
         let run = AssertUnwindSafe(|| {
             let results = runner.run(|tape| {
                 let arguments = Arguments::new(tape, &case["args"]);
-                let output = mapping::record(case["op"].as_str().expect("the op's name"), &arguments);
+                let output =
+                    mapping::record(case["op"].as_str().expect("the op's name"), &arguments);
                 let inputs = arguments.finish();
                 tape.output(output);
                 let gradients = output.vjp(&tensor(&case["upstream"]), &inputs);
                 gradients.iter().for_each(|&gradient| tape.output(gradient));
                 if !list("second").is_empty() {
-                    let along = gradients.iter().zip(list("directions")).map(|(&g, v)| (g * &tensor(v)).sum());
+                    let along = gradients
+                        .iter()
+                        .zip(list("directions"))
+                        .map(|(&g, v)| (g * &tensor(v)).sum());
                     let slope = along.reduce(|sum, term| sum + term).expect("a direction");
                     slope.vjp(1.0, &inputs).into_iter().for_each(|second| tape.output(second));
                 }
@@ -68,10 +77,15 @@ fn check<T: Float>(case: &Value, tolerances: [f64; 2]) -> Result<(), String> {
             blame(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic").to_owned())
         })?;
         if results.len() != expected.len() {
-            return Err(blame(format!("{} results where {} are expected", results.len(), expected.len())));
+            return Err(blame(format!(
+                "{} results where {} are expected",
+                results.len(),
+                expected.len()
+            )));
         }
         for (ours, (what, theirs, tolerance)) in results.iter().zip(&expected) {
-            compare(&ours.cast(), &tensor(theirs), *tolerance).map_err(|e| blame(format!("{what} {e}")))?;
+            compare(&ours.cast(), &tensor(theirs), *tolerance)
+                .map_err(|e| blame(format!("{what} {e}")))?;
         }
     }
     Ok(())

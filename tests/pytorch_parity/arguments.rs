@@ -13,7 +13,9 @@ pub fn tensor<T: Float>(json: &Value) -> Tensor<T> {
 }
 
 fn number(json: &Value) -> f64 {
-    json.as_f64().or(json.as_bool().map(f64::from)).unwrap_or_else(|| panic!("{json} is not a number"))
+    json.as_f64()
+        .or(json.as_bool().map(f64::from))
+        .unwrap_or_else(|| panic!("{json} is not a number"))
 }
 
 /// A list as it is, and anything else as a list of one.
@@ -34,7 +36,11 @@ impl<'a, 't, T: Float> Arguments<'a, 't, T> {
         let (json, mut tensors) = (json.as_object().expect("named arguments"), Vec::new());
         for (name, value) in json {
             for item in items(value).iter().filter(|item| item.is_object()) {
-                tensors.push((name.as_str(), tape.input(&tensor(item)), item["differentiate"] == true));
+                tensors.push((
+                    name.as_str(),
+                    tape.input(&tensor(item)),
+                    item["differentiate"] == true,
+                ));
             }
         }
         Self { tape, json, tensors, read: RefCell::default() }
@@ -97,7 +103,9 @@ impl<'a, 't, T: Float> Arguments<'a, 't, T> {
         match self.ints(name)[..] {
             [] => default,
             [all] => [all as usize; N],
-            ref each => <[isize; N]>::try_from(each).expect("a size for each axis").map(|size| size as usize),
+            ref each => <[isize; N]>::try_from(each)
+                .expect("a size for each axis")
+                .map(|size| size as usize),
         }
     }
 

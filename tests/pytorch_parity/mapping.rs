@@ -26,7 +26,11 @@ pub fn record<'t, T: Float>(op: &str, args: &Args<'_, 't, T>) -> Var<'t, T> {
     mapped.unwrap_or_else(|| panic!("the op {op} is not mapped"))
 }
 
-fn elementwise<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> Option<Var<'t, T>> {
+fn elementwise<'t, T: Float>(
+    op: &str,
+    x: Var<'t, T>,
+    args: &Args<'_, 't, T>,
+) -> Option<Var<'t, T>> {
     let other = || args.var("other");
     Some(match op {
         "abs" => x.abs(),
@@ -112,7 +116,11 @@ fn reduction<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> O
 }
 
 /// The ops for which PyTorch takes a scalar as a vector of one.
-fn along_an_axis<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> Option<Var<'t, T>> {
+fn along_an_axis<'t, T: Float>(
+    op: &str,
+    x: Var<'t, T>,
+    args: &Args<'_, 't, T>,
+) -> Option<Var<'t, T>> {
     let lifted = |x: Var<'t, T>| if x.rank() == 0 { x.unsqueeze(0) } else { x };
     let (own, dim, index) = (lifted(x), || args.int("dim", -1), || lifted(args.var("index")));
     // An index may be smaller than what it indexes, and then uses the corner.
@@ -122,7 +130,10 @@ fn along_an_axis<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) 
         "log_softmax" => own.log_softmax(dim()),
         "cumsum" => own.cumsum(dim()),
         "cumprod" => own.cumprod(dim()),
-        "sort" => own.sort(dim(), if args.flag("descending") { Order::Descending } else { Order::Ascending }),
+        "sort" => own.sort(
+            dim(),
+            if args.flag("descending") { Order::Descending } else { Order::Ascending },
+        ),
         "flip" => own.flip(&args.ints("dims")[..]),
         "transpose" => own.transpose(args.int("dim0", 0), args.int("dim1", 0)),
         "index_select" => own.index_select(dim(), index()),
@@ -133,7 +144,8 @@ fn along_an_axis<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) 
         "scatter_add" => {
             let (used, mut widths) = (index().shape(), vec![(0, 0); own.rank()]);
             others().for_each(|axis| widths[axis].1 = own.shape()[axis] - used[axis]);
-            let values = (0..own.rank()).fold(lifted(args.var("src")), |x, axis| x.slice(axis, ..used[axis]));
+            let values = (0..own.rank())
+                .fold(lifted(args.var("src")), |x, axis| x.slice(axis, ..used[axis]));
             own.scatter_add(dim(), index().pad(&widths), values.pad(&widths))
         }
         _ => return None,
@@ -153,8 +165,12 @@ fn shaping<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> Opt
         (0..lens.len()).map(|i| lens[i].try_into().unwrap_or_else(|_| missing(i, &lens))).collect()
     };
     Some(match op {
-        "reshape" => x.reshape(shape("shape", &|_, lens| x.len() / lens.iter().product::<isize>().unsigned_abs())),
-        "broadcast_to" => x.broadcast_to(shape("shape", &|i, lens| own[i + own.len() - lens.len()])),
+        "reshape" => x.reshape(shape("shape", &|_, lens| {
+            x.len() / lens.iter().product::<isize>().unsigned_abs()
+        })),
+        "broadcast_to" => {
+            x.broadcast_to(shape("shape", &|i, lens| own[i + own.len() - lens.len()]))
+        }
         "repeat" => x.repeat(shape("dims", &|_, _| panic!("a negative count"))),
         "permute" => x.permute(&args.ints("dims")[..]),
         "unsqueeze" => x.unsqueeze(dim()),
@@ -196,7 +212,8 @@ fn layer<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> Optio
         "max_pool2d" => x.max_pool2d(pool()),
         "avg_pool2d" => x.avg_pool2d(pool()),
         "layer_norm" => {
-            let axes: Vec<usize> = (x.rank() - args.ints("normalized_shape").len()..x.rank()).collect();
+            let axes: Vec<usize> =
+                (x.rank() - args.ints("normalized_shape").len()..x.rank()).collect();
             let y = x.layer_norm(&axes[..], args.float("eps", 1e-5));
             biased(args.optional("weight").map_or(y, |weight| y * weight))
         }
@@ -214,7 +231,9 @@ fn layer<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> Optio
         "linalg.det" => x.det(),
         "linalg.inv" => x.inverse(),
         "linalg.solve" => match args.var("other") {
-            vectors if *vectors.shape() == x.shape()[..x.rank() - 1] => x.solve(vectors.unsqueeze(-1)).squeeze(-1),
+            vectors if *vectors.shape() == x.shape()[..x.rank() - 1] => {
+                x.solve(vectors.unsqueeze(-1)).squeeze(-1)
+            }
             other => x.solve(other),
         },
         _ => return None,
@@ -239,7 +258,8 @@ fn convolution<'t, T: Float, const N: usize>(
         None => convolve(x, weight, conv.padding(args.sizes("padding", [0; N]))),
         Some("valid") => convolve(x, weight, conv),
         Some("same") => {
-            let totals: [usize; N] = std::array::from_fn(|i| dilation[i] * (weight.shape()[2 + i] - 1));
+            let totals: [usize; N] =
+                std::array::from_fn(|i| dilation[i] * (weight.shape()[2 + i] - 1));
             convolve(x.pad(totals.map(|total| (total / 2, total.div_ceil(2)))), weight, conv)
         }
         Some(other) => panic!("the padding {other} is not mapped"),
@@ -265,14 +285,18 @@ fn loss<'t, T: Float>(op: &str, x: Var<'t, T>, args: &Args<'_, 't, T>) -> Option
             let order: Vec<usize> = [0].into_iter().chain(2..x.rank()).chain([1]).collect();
             let classes_last = |x: Var<'t, T>| if x.rank() > 2 { x.permute(&order[..]) } else { x };
             let settings = CrossEntropy::new().smoothing(args.float("label_smoothing", 0.0));
-            let settings = args.optional("weight").map_or(settings, |weights| settings.weights(weights));
+            let settings =
+                args.optional("weight").map_or(settings, |weights| settings.weights(weights));
             let ignored = args.int("ignore_index", -100) as usize;
             if args.has_type("target", "float") {
                 classes_last(x).soft_cross_entropy_each(classes_last(target), settings)
             } else {
-                let labels: Vec<usize> = target.to_vec().iter().map(|label| label.as_f64() as isize as usize).collect();
+                let labels: Vec<usize> =
+                    target.to_vec().iter().map(|label| label.as_f64() as isize as usize).collect();
                 if reduction == "mean" {
-                    return Some(classes_last(x).cross_entropy_with(&labels, settings.ignore(ignored)));
+                    return Some(
+                        classes_last(x).cross_entropy_with(&labels, settings.ignore(ignored)),
+                    );
                 }
                 classes_last(x).cross_entropy_each(&labels, settings.ignore(ignored))
             }

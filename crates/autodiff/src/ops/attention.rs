@@ -66,7 +66,9 @@ impl<'t, T: Float> Var<'t, T> {
         let (tape, keys, values) = (self.tape, keys.on(self.tape), values.on(self.tape));
         let (q, k, v) = (self.shape(), keys.shape(), values.shape());
         let (queries, len, depth) = match (&*q, &*k, &*v) {
-            ([.., queries, a], [.., len, b], [.., rows, _]) if a == b && len == rows => (*queries, *len, *a),
+            ([.., queries, a], [.., len, b], [.., rows, _]) if a == b && len == rows => {
+                (*queries, *len, *a)
+            }
             _ => panic!("attention: queries {q:?}, keys {k:?} and values {v:?} do not fit"),
         };
         let scale = settings.scale.unwrap_or(1.0 / (depth as f64).sqrt());

@@ -31,7 +31,13 @@ impl<const N: usize> Default for Conv<N> {
 impl<const N: usize> Conv<N> {
     /// Stride and dilation one, no padding and one group.
     pub const fn new() -> Self {
-        Self { stride: [1; N], padding: [0; N], dilation: [1; N], groups: 1, output_padding: [0; N] }
+        Self {
+            stride: [1; N],
+            padding: [0; N],
+            dilation: [1; N],
+            groups: 1,
+            output_padding: [0; N],
+        }
     }
 
     /// Sets the stride.
@@ -72,7 +78,12 @@ struct Geometry<const N: usize> {
 }
 
 impl<const N: usize> Geometry<N> {
-    fn new(conv: Conv<N>, input: &[usize], weight: &[usize], transposed: bool) -> Result<Self, String> {
+    fn new(
+        conv: Conv<N>,
+        input: &[usize],
+        weight: &[usize],
+        transposed: bool,
+    ) -> Result<Self, String> {
         let Conv { stride, padding, dilation, groups, .. } = conv;
         let misfit = || {
             format!(
@@ -86,8 +97,15 @@ impl<const N: usize> Geometry<N> {
         if groups == 0 || !weight[0].is_multiple_of(groups) || input[1] != channels {
             return Err(misfit());
         }
-        let window = Window { size: std::array::from_fn(|i| weight[2 + i]), stride, padding, dilation };
-        Ok(Self { window, batch: input[0], groups, features: weight[0] / groups, colours: weight[1] })
+        let window =
+            Window { size: std::array::from_fn(|i| weight[2 + i]), stride, padding, dilation };
+        Ok(Self {
+            window,
+            batch: input[0],
+            groups,
+            features: weight[0] / groups,
+            colours: weight[1],
+        })
     }
 
     /// A single group gets no axis, so that nothing stands between the product and its bias.
@@ -100,7 +118,8 @@ impl<const N: usize> Geometry<N> {
     fn labels(&self) -> [AxisSet; 3] {
         let (batch, feature, colour) = (AxisSet::only(0), AxisSet::only(2), AxisSet::only(3));
         let group: AxisSet = self.group().map(|_| 1).into_iter().collect();
-        let (within, places): (AxisSet, AxisSet) = ((4..4 + N).collect(), (4 + N..4 + 2 * N).collect());
+        let (within, places): (AxisSet, AxisSet) =
+            ((4..4 + N).collect(), (4 + N..4 + 2 * N).collect());
         [
             group | feature | colour | within,
             batch | group | colour | within | places,
@@ -109,12 +128,17 @@ impl<const N: usize> Geometry<N> {
     }
 
     fn weight_shape(&self) -> Dims {
-        self.group().into_iter().chain([self.features, self.colours]).chain(self.window.size).collect()
+        self.group()
+            .into_iter()
+            .chain([self.features, self.colours])
+            .chain(self.window.size)
+            .collect()
     }
 
     fn windows(&self, places: [usize; N]) -> (Reindex, Dims) {
         let group = self.group().map(|len| (Step { by: self.colours, ..Step::along(1) }, len));
-        let leading = [Some((Step::along(0), self.batch)), group, Some((Step::along(1), self.colours))];
+        let leading =
+            [Some((Step::along(0), self.batch)), group, Some((Step::along(1), self.colours))];
         self.window.view(N + 2, leading.into_iter().flatten(), places)
     }
 }
@@ -161,22 +185,29 @@ impl<'t, T: Float> Var<'t, T> {
     fn convolve<const N: usize>(self, name: &str, weight: Self, conv: Conv<N>) -> Self {
         let (own, kernel) = (self.shape(), weight.shape());
         let geometry = or_refuse(name, Geometry::new(conv, &own, &kernel, false));
-        assert!(conv.output_padding == [0; N], "{name}: only a transposed convolution has output padding");
+        assert!(
+            conv.output_padding == [0; N],
+            "{name}: only a transposed convolution has output padding"
+        );
         let places = or_refuse(name, geometry.window.places(&own));
         let ((view, shape), [b, a, out]) = (geometry.windows(places), geometry.labels());
         let windows = self.pad(geometry.window.widths()).view(name, view, &shape);
         let shape: Dims = [own[0], kernel[0]].into_iter().chain(places).collect();
-        windows.contract(name, weight.reshape(geometry.weight_shape()), Pattern { a, b, out }).reshape(shape)
+        windows
+            .contract(name, weight.reshape(geometry.weight_shape()), Pattern { a, b, out })
+            .reshape(shape)
     }
 
     #[track_caller]
     fn convolve_transposed<const N: usize>(self, name: &str, weight: Self, conv: Conv<N>) -> Self {
         let (own, kernel) = (self.shape(), weight.shape());
         let geometry = or_refuse(name, Geometry::new(conv, &own, &kernel, true));
-        let (reach, places) = (or_refuse(name, geometry.window.reach()), std::array::from_fn(|i| own[2 + i]));
+        let (reach, places) =
+            (or_refuse(name, geometry.window.reach()), std::array::from_fn(|i| own[2 + i]));
         let mut padded = Dims::from_slice(&[own[0], kernel[1] * conv.groups]);
         for i in 0..N {
-            let len = places[i].saturating_sub(1).saturating_mul(conv.stride[i]).saturating_add(reach[i]);
+            let len =
+                places[i].saturating_sub(1).saturating_mul(conv.stride[i]).saturating_add(reach[i]);
             padded.push(len.saturating_add(conv.output_padding[i]));
             assert!(
                 places[i] > 0 && padded[2 + i] > conv.padding[i].saturating_mul(2),
@@ -185,8 +216,12 @@ impl<'t, T: Float> Var<'t, T> {
             );
         }
         let ((view, _), [b, out, a]) = (geometry.windows(places), geometry.labels());
-        let grouped: Dims =
-            [own[0]].into_iter().chain(geometry.group()).chain([geometry.features]).chain(places).collect();
+        let grouped: Dims = [own[0]]
+            .into_iter()
+            .chain(geometry.group())
+            .chain([geometry.features])
+            .chain(places)
+            .collect();
         let weight = weight.reshape(geometry.weight_shape());
         let windows = self.reshape(grouped).contract(name, weight, Pattern { a, b, out });
         let mut image = self.tape.assemble(name, &[windows], &[view], &padded);

@@ -120,8 +120,11 @@ impl<'t, T: Float> Var<'t, T> {
         let CrossEntropy { ignored, smoothing, .. } = settings;
         check_share("cross_entropy: the smoothing", smoothing);
         let counted: Vec<bool> = labels.iter().map(|&label| Some(label) != ignored).collect();
-        let labels: Vec<usize> =
-            labels.iter().zip(&counted).map(|(&label, &counts)| if counts { label } else { 0 }).collect();
+        let labels: Vec<usize> = labels
+            .iter()
+            .zip(&counted)
+            .map(|(&label, &counts)| if counts { label } else { 0 })
+            .collect();
         let labels = tape.indices_below("cross_entropy", &labels, &rows, classes);
         let counted = tape.mask(&counted, &rows);
 

@@ -82,7 +82,8 @@ impl Equation {
                     order.len() - 1
                 });
                 let twin = labels.iter().position(|&earlier| earlier == label);
-                let stretches = twin.map_or(len == 1 || extents[label] == 1, |twin| shape[twin] == len);
+                let stretches =
+                    twin.map_or(len == 1 || extents[label] == 1, |twin| shape[twin] == len);
                 if !stretches && (len != extents[label] || twin.is_some()) {
                     return Err("two axes with one name differ in length".to_owned());
                 }
@@ -114,7 +115,8 @@ impl<'t, T: Float> Term<'t, T> {
         if labels.iter().eq(axes.iter().copied()) {
             return Self { value, labels };
         }
-        let step = |label| Step { source: full().filter(|&axis| axes[axis] == label).collect(), by: 1 };
+        let step =
+            |label| Step { source: full().filter(|&axis| axes[axis] == label).collect(), by: 1 };
         let shape: Dims = labels.iter().map(|label| extents[label]).collect();
         let view = Reindex::new(own.len(), labels.iter().map(step));
         Self { value: value.view("einsum", view, &shape), labels }
@@ -124,7 +126,8 @@ impl<'t, T: Float> Term<'t, T> {
     #[track_caller]
     fn keeping(self, needed: AxisSet) -> Self {
         let unneeded = self.labels.iter().enumerate().filter(|&(_, label)| !needed.contains(label));
-        let value = self.value.reduce(Reduction::Sum, unneeded.map(|(axis, _)| axis).collect(), false);
+        let value =
+            self.value.reduce(Reduction::Sum, unneeded.map(|(axis, _)| axis).collect(), false);
         Self { value, labels: AxisSet(self.labels.0 & needed.0) }
     }
 }
@@ -151,7 +154,8 @@ impl<'t, T: Float> Var<'t, T> {
         for (operand, axes) in operands.iter().zip(&axes) {
             terms.push(Term::new(operand.on(operands[0].tape), axes, &extents));
         }
-        let work = |labels: AxisSet| labels.iter().map(|label| extents[label] as f64).product::<f64>();
+        let work =
+            |labels: AxisSet| labels.iter().map(|label| extents[label] as f64).product::<f64>();
         loop {
             let pairs = (0..terms.len()).flat_map(|j| (0..j).map(move |i| (i, j)));
             let cost = |&(i, j): &(usize, usize)| work(terms[i].labels | terms[j].labels);

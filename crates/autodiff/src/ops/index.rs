@@ -2,8 +2,8 @@
 
 use tapegrad_kernels::{Dims, Float};
 
-use super::axes::{axes_of, axis_of};
-use super::{Axes, Axis, Context};
+use super::axes::axis_of;
+use super::{Axis, Context};
 use crate::graph::{Node, Op, ShapeOf};
 use crate::tape::{Operand, Tape, Var};
 use crate::tensor::shape::{broadcast, count, same};
@@ -101,23 +101,13 @@ impl<'t, T: Float> Var<'t, T> {
         let (axis, indices) = self.indexed("scatter_add", axis, indices);
         let values = values.on(self.tape);
         let (own, index, given) = (self.shape(), indices.shape(), values.shape());
-        let fits = index.len() == own.len() && (0..own.len()).all(|i| i == axis || index[i] == own[i]);
+        let fits =
+            index.len() == own.len() && (0..own.len()).all(|i| i == axis || index[i] == own[i]);
         assert!(
             fits && same(&index, &given),
             "scatter_add: indices {index:?} and values {given:?} do not fit axis {axis} of {own:?}"
         );
         self + values.scatter_node(axis, indices, &own)
-    }
-
-    /// Reverses the order along some axes.
-    #[track_caller]
-    pub fn flip(self, axes: impl Axes) -> Self {
-        let (own, mut flipped) = (self.shape(), self);
-        for axis in axes_of("flip", axes, &own) {
-            let last = self.tape.constant(own[axis] as f64 - 1.0);
-            flipped = flipped.take(axis, last - self.tape.arange(own[axis]));
-        }
-        flipped
     }
 
     /// Moves the elements `shift` positions on along `axis`. Those that fall off come round.

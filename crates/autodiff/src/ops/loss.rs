@@ -61,7 +61,9 @@ impl<'t, T: Float> Var<'t, T> {
     pub fn huber_loss_each(self, target: impl Operand<'t, T>, delta: f64) -> Self {
         assert!(delta > 0.0, "huber_loss: delta is {delta}, which is not positive");
         let error = self - self.target("huber_loss", target);
-        let slope = error.clamp(-delta, delta);
+        // This is `error.clamp(-delta, delta)` in fewer passes.
+        let clamped = error.detach().maximum(-delta).minimum(delta);
+        let slope = clamped + clamped.eq(error).mul_or_zero(error - clamped);
         slope * (slope * self.tape.constant(-0.5) + error)
     }
 
@@ -87,7 +89,8 @@ impl<'t, T: Float> Var<'t, T> {
         target: impl Operand<'t, T>,
         positive_weight: impl Operand<'t, T>,
     ) -> Self {
-        let (target, weight) = (self.target("bce_with_logits", target), positive_weight.on(self.tape));
+        let (target, weight) =
+            (self.target("bce_with_logits", target), positive_weight.on(self.tape));
         let (own, given) = (self.shape(), weight.shape());
         assert!(
             broadcast(&given, &own).is_ok_and(|both| *both == *own),

@@ -12,6 +12,7 @@ mod cross_entropy;
 mod custom;
 mod einsum;
 mod elementwise;
+mod flip;
 mod index;
 #[cfg(feature = "linalg")]
 mod linalg;
@@ -36,13 +37,13 @@ pub use attention::Attention;
 pub use axes::{Axes, Axis};
 pub use conv::Conv;
 pub use cross_entropy::CrossEntropy;
+pub use custom::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 pub use index::Indices;
 pub use pool::Pool;
 pub use slice::Span;
 pub use sort::Order;
-pub use window::PerAxis;
-pub use custom::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 use tapegrad_kernels::Float;
+pub use window::PerAxis;
 
 use crate::graph::{Op, Reindex};
 use crate::tape::Var;

@@ -46,7 +46,9 @@ impl<T: Float> External<T> for Scan {
             Kind::Sum => run::<T, false>(slab, [x, a], output, 0.0, |y, x, _| same(y + x)),
             Kind::SumBack => run::<T, true>(slab, [x, a], output, 0.0, |z, x, _| same(z + x)),
             Kind::Product => run::<T, false>(slab, [x, a], output, 1.0, |y, x, _| same(y * x)),
-            Kind::Linear => run::<T, false>(slab, [x, a], output, 0.0, |y, x, a| same(times(a, y) + x)),
+            Kind::Linear => {
+                run::<T, false>(slab, [x, a], output, 0.0, |y, x, a| same(times(a, y) + x))
+            }
             Kind::LinearBack => {
                 run::<T, true>(slab, [x, a], output, 0.0, |z, x, a| (z + x, times(a, z + x)));
             }

@@ -70,7 +70,8 @@ impl<'t, T: Float> Var<'t, T> {
             let source = (axis + own.len()).checked_sub(rank);
             let copies = (axis + times.len()).checked_sub(rank).map_or(1, |axis| times[axis]);
             let len = source.map_or(1, |axis| own[axis]);
-            for (len, step) in [(copies, Step::STAY), (len, source.map_or(Step::STAY, Step::along))] {
+            for (len, step) in [(copies, Step::STAY), (len, source.map_or(Step::STAY, Step::along))]
+            {
                 if len != 1 {
                     tiles.push(len);
                     view.steps.push(step);

@@ -35,8 +35,7 @@ impl Span for RangeFull {
 
 /// The positions among `len` that `span` names, if they are all there.
 fn positions(span: &impl Span, len: usize) -> Option<Range<usize>> {
-    let from_front =
-        |end: i64| usize::try_from(if end < 0 { end + len as i64 } else { end }).ok();
+    let from_front = |end: i64| usize::try_from(if end < 0 { end + len as i64 } else { end }).ok();
     let [start, end] = span.ends();
     let start = if let Bound::Included(start) = start { from_front(start)? } else { 0 };
     let end = match end {

@@ -53,26 +53,32 @@ impl<T: Float> External<T> for Ranking {
 
     fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]) {
         let (slab, count) = (Slab::around(self.axis, &shapes[0]), self.count);
-        fill_each(output, count * slab.width, slab.size(), |number, out, ranked: &mut Vec<u128>| {
-            for column in 0..slab.width {
-                let line = slab.of(inputs[0], number)[column..].iter().step_by(slab.width);
-                // The position in the low half breaks ties.
-                let entries = line
-                    .enumerate()
-                    .map(|(position, value)| u128::from(self.key(value.as_f64())) << 64 | position as u128);
-                ranked.clear();
-                if count == 1 {
-                    ranked.extend(entries.min());
-                } else {
-                    ranked.extend(entries);
-                    ranked.select_nth_unstable(count - 1);
-                    ranked[..count].sort_unstable();
+        fill_each(
+            output,
+            count * slab.width,
+            slab.size(),
+            |number, out, ranked: &mut Vec<u128>| {
+                for column in 0..slab.width {
+                    let line = slab.of(inputs[0], number)[column..].iter().step_by(slab.width);
+                    // The position in the low half breaks ties.
+                    let entries = line.enumerate().map(|(position, value)| {
+                        u128::from(self.key(value.as_f64())) << 64 | position as u128
+                    });
+                    ranked.clear();
+                    if count == 1 {
+                        ranked.extend(entries.min());
+                    } else {
+                        ranked.extend(entries);
+                        ranked.select_nth_unstable(count - 1);
+                        ranked[..count].sort_unstable();
+                    }
+                    for (out, &entry) in out[column..].iter_mut().step_by(slab.width).zip(&*ranked)
+                    {
+                        *out = T::of(entry as i64 as f64);
+                    }
                 }
-                for (out, &entry) in out[column..].iter_mut().step_by(slab.width).zip(&*ranked) {
-                    *out = T::of(entry as i64 as f64);
-                }
-            }
-        });
+            },
+        );
     }
 
     fn rule<'t>(&self, _: &[Var<'t, T>], _: Var<'t, T>, _: Var<'t, T>) -> Vec<Option<Var<'t, T>>> {

@@ -45,7 +45,8 @@ impl<const N: usize> Window<N> {
                 return Err(format!("the {name} {values:?} has a zero"));
             }
         }
-        let reach = |i: usize| (self.size[i] - 1).saturating_mul(self.dilation[i]).saturating_add(1);
+        let reach =
+            |i: usize| (self.size[i] - 1).saturating_mul(self.dilation[i]).saturating_add(1);
         Ok(std::array::from_fn(reach))
     }
 

@@ -1,6 +1,8 @@
 //! Ops where other engines have gone wrong: ties, kinks, zeros, overflow and bad arguments.
 
-use tapegrad_autodiff::{Attention, Conv, CrossEntropy, Order, Pool, Runner, Tape, Tensor, Var, tensor};
+use tapegrad_autodiff::{
+    Attention, Conv, CrossEntropy, Order, Pool, Runner, Tape, Tensor, Var, tensor,
+};
 
 use crate::support::assert_refused;
 
@@ -18,7 +20,8 @@ fn check(x: Tensor, f: impl for<'t> Fn(Var<'t>) -> Var<'t>, value: &[f32], gradi
         assert_eq!(results.outputs()[0].shape(), x.shape());
         for (ours, expected) in [(results.value(), value), (&results.outputs()[0], gradient)] {
             let near = |(&a, &b): (&f32, &f32)| a == b || (a - b).abs() <= 1e-5;
-            let close = ours.len() == expected.len() && ours.values().iter().zip(expected).all(near);
+            let close =
+                ours.len() == expected.len() && ours.values().iter().zip(expected).all(near);
             assert!(close, "{ours} is not {expected:?}");
         }
     }
@@ -97,7 +100,12 @@ fn what_is_masked_has_no_effect() {
     check(tensor![[1.0], [2.0]], blind, &[0.0; 2], &[0.0; 2]);
     check(tensor![[1.0], [2.0]], barred, &[0.0; 2], &[0.0; 2]);
     check(tensor![[1.0, 2.0]], ignored, &[0.0], &[0.0; 2]);
-    check(tensor![-INFINITY, 1.0], |x| x.masked_fill(&tensor![1.0, 0.0], 5.0), &[5.0, 1.0], &[0.0, 1.0]);
+    check(
+        tensor![-INFINITY, 1.0],
+        |x| x.masked_fill(&tensor![1.0, 0.0], 5.0),
+        &[5.0, 1.0],
+        &[0.0, 1.0],
+    );
     check(tensor![-INFINITY, 1.0], |x| x.cross_entropy(&[1]), &[0.0], &[0.0; 2]);
     check(tensor![-INFINITY, 1.0], |x| x.soft_cross_entropy(&tensor![0.0, 1.0]), &[0.0], &[0.0; 2]);
     check(tensor![-INFINITY, INFINITY], |x| x.clamp(0.0, 1.0), &[0.0, 1.0], &[0.0; 2]);
@@ -131,7 +139,12 @@ fn random_values_have_the_right_moments() {
     assert_eq!(ones.dropout(0.2).var().item(), 0.0);
     tape.set_training(true);
     let normal = tape.randn([DRAWS]);
-    let cases = [(normal, 0.0, 1.0), (normal.square(), 1.0, 2.0), (tape.bernoulli([DRAWS], 0.2), 0.2, 0.16), (ones.dropout(0.2), 1.0, 0.25)];
+    let cases = [
+        (normal, 0.0, 1.0),
+        (normal.square(), 1.0, 2.0),
+        (tape.bernoulli([DRAWS], 0.2), 0.2, 0.16),
+        (ones.dropout(0.2), 1.0, 0.25),
+    ];
     for (values, mean, variance) in cases {
         // Five standard errors of the mean, and about as many of the least certain variance.
         assert!((values.mean().item() - mean).abs() < 5.0 * (variance / DRAWS as f64).sqrt());

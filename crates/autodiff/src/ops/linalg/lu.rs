@@ -1,30 +1,38 @@
-//! The LU factorisation of one matrix, by faer. It works in `f64` and on one thread, so that its
-//! bits do not depend on the number of threads.
+//! The LU factorisation of one matrix, by faer. Its own threads stay off, so that no bit depends
+//! on how many there are.
+
+use std::sync::Mutex;
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::lu::partial_pivoting::{factor, solve};
 use faer::perm::PermRef;
+use faer::traits::RealField;
 use faer::{MatMut, MatRef, Par};
+use tapegrad_kernels::{Float, threads};
 
-/// The factors of a matrix of size `n`, as [`Lu::len`] numbers that a tensor can hold: both
+/// How many right-hand sides make one task.
+const COLUMNS: usize = 256;
+
+/// How many numbers hold the factors of a matrix of size `n`.
+pub(super) fn packed_len(n: usize) -> usize {
+    n * n + n + 1
+}
+
+/// The factors of a matrix of size `n`, as [`packed_len`] numbers that a tensor can hold: both
 /// triangles, the permutation, and the permutation's sign.
 ///
 /// faer reads by columns what a tensor holds by rows, so these are the factors of the transpose.
 #[derive(Clone, Copy)]
-pub(super) struct Lu<'a> {
+pub(super) struct Lu<'a, T> {
     pub n: usize,
-    pub packed: &'a [f64],
+    pub packed: &'a [T],
 }
 
-impl<'a> Lu<'a> {
-    pub fn len(n: usize) -> usize {
-        n * n + n + 1
-    }
-
+impl<'a, T: Float + RealField> Lu<'a, T> {
     /// Replaces a matrix with its factors.
-    pub fn factor(n: usize, matrix: &'a mut Vec<f64>) -> Self {
+    pub fn factor(n: usize, matrix: &'a mut Vec<T>) -> Self {
         let (mut forward, mut inverse) = (vec![0_usize; n], vec![0_usize; n]);
-        let scratch = factor::lu_in_place_scratch::<usize, f64>(n, n, Par::Seq, Default::default());
+        let scratch = factor::lu_in_place_scratch::<usize, T>(n, n, Par::Seq, Default::default());
         let (info, _) = factor::lu_in_place(
             MatMut::from_column_major_slice_mut(matrix, n, n),
             &mut forward,
@@ -33,13 +41,13 @@ impl<'a> Lu<'a> {
             MemStack::new(&mut MemBuffer::new(scratch)),
             Default::default(),
         );
-        matrix.extend(forward.iter().map(|&row| row as f64));
-        matrix.push(if info.transposition_count.is_multiple_of(2) { 1.0 } else { -1.0 });
+        matrix.extend(forward.iter().map(|&row| T::of(row as f64)));
+        matrix.push(T::of(if info.transposition_count.is_multiple_of(2) { 1.0 } else { -1.0 }));
         Self { n, packed: matrix }
     }
 
     fn pivots(self) -> impl Iterator<Item = f64> {
-        (0..self.n).map(move |i| self.packed[i * (self.n + 1)])
+        (0..self.n).map(move |i| self.packed[i * (self.n + 1)].as_f64())
     }
 
     /// Whether a pivot is zero. Those after it are then NaN.
@@ -48,28 +56,47 @@ impl<'a> Lu<'a> {
     }
 
     pub fn determinant(self) -> f64 {
-        let sign = self.packed[self.packed.len() - 1];
+        let sign = self.packed[self.packed.len() - 1].as_f64();
         if self.is_singular() { 0.0 } else { sign * self.pivots().product::<f64>() }
     }
 
     /// Replaces `b`, which has `n` rows, with `A⁻¹b` or `A⁻ᵀb`.
-    pub fn solve(self, transposed: bool, b: &mut [f64]) {
+    pub fn solve(self, transposed: bool, b: &mut [T]) {
         let (n, columns) = (self.n, b.len() / self.n);
         let (triangles, rest) = self.packed.split_at(n * n);
-        let forward: Vec<usize> = rest[..n].iter().map(|&row| row as usize).collect();
+        let forward: Vec<usize> = rest[..n].iter().map(|row| row.as_f64() as usize).collect();
         let mut inverse = vec![0; n];
         forward.iter().enumerate().for_each(|(i, &row)| inverse[row] = i);
         let order = PermRef::new_checked(&forward, &inverse, n);
         let lu = MatRef::from_column_major_slice(triangles, n, n);
-        let b = MatMut::from_row_major_slice_mut(b, n, columns);
-        let mut scratch = MemBuffer::new(solve::solve_in_place_scratch::<usize, f64>(n, columns, Par::Seq));
-        let solve = if transposed { solve::solve_in_place } else { solve::solve_transpose_in_place };
-        solve(lu, lu, order, b, Par::Seq, MemStack::new(&mut scratch));
+        let (mut rest, mut parts) = (MatMut::from_row_major_slice_mut(b, n, columns), Vec::new());
+        while rest.ncols() > 0 {
+            let width = rest.ncols().min(COLUMNS);
+            let (part, others) = rest.split_at_col_mut(width);
+            rest = others;
+            parts.push(Mutex::new(Some(part)));
+        }
+        let solve =
+            if transposed { solve::solve_in_place } else { solve::solve_transpose_in_place };
+        threads::for_each(parts.len(), &|task| {
+            let part = parts[task]
+                .lock()
+                .ok()
+                .and_then(|mut part| part.take())
+                .expect("each part has one task");
+            let mut scratch = MemBuffer::new(solve::solve_in_place_scratch::<usize, T>(
+                n,
+                part.ncols(),
+                Par::Seq,
+            ));
+            solve(lu, lu, order, part, Par::Seq, MemStack::new(&mut scratch));
+        });
     }
 
     /// `det(A) · A⁻ᵀ`, which is the gradient of the determinant, unless `A` is singular.
-    pub fn cofactors(self) -> Vec<f64> {
-        let (mut result, determinant) = (vec![0.0; self.n * self.n], self.determinant());
+    pub fn cofactors(self) -> Vec<T> {
+        let (mut result, determinant) =
+            (vec![T::of(0.0); self.n * self.n], T::of(self.determinant()));
         result.iter_mut().step_by(self.n + 1).for_each(|entry| *entry = determinant);
         self.solve(true, &mut result);
         result
@@ -78,15 +105,16 @@ impl<'a> Lu<'a> {
 
 /// The cofactors of a singular matrix. They are polynomials in its entries, so moving the
 /// diagonal by a rounding error moves them by no more, and makes the matrix regular.
-pub(super) fn singular_cofactors(n: usize, matrix: &[f64]) -> Vec<f64> {
-    let largest = matrix.iter().fold(0.0, |largest, entry| entry.abs().max(largest));
+pub(super) fn singular_cofactors<T: Float>(n: usize, matrix: &[T]) -> Vec<T> {
+    let matrix: Vec<f64> = matrix.iter().map(|entry| entry.as_f64()).collect();
+    let largest = matrix.iter().fold(0.0_f64, |largest, entry| entry.abs().max(largest));
     let mut nudge = f64::EPSILON * if largest > 0.0 { largest } else { f64::EPSILON };
     loop {
-        let mut nudged = matrix.to_vec();
+        let mut nudged = matrix.clone();
         nudged.iter_mut().step_by(n + 1).for_each(|entry| *entry += nudge);
         let factors = Lu::factor(n, &mut nudged);
         if !factors.is_singular() || nudge.is_infinite() {
-            return factors.cofactors();
+            return factors.cofactors().into_iter().map(T::of).collect();
         }
         nudge = (2.0 * nudge).max(f64::MIN_POSITIVE);
     }

@@ -5,6 +5,7 @@ mod lu;
 
 use std::sync::Arc;
 
+use faer::traits::RealField;
 use lu::Lu;
 use tapegrad_kernels::{Dims, Float};
 
@@ -20,9 +21,65 @@ enum Routine {
     /// Has only the first input.
     Factor,
     /// `A⁻¹b` or `A⁻ᵀb`, for the third input `b`.
-    Solve { transposed: bool },
+    Solve {
+        transposed: bool,
+    },
     Determinant,
     Cofactors,
+}
+
+/// Gives one matrix's part of the input with this number.
+type Read<'a, F> = &'a dyn Fn(usize) -> Vec<F>;
+
+impl Routine {
+    fn on_one<F: Float + RealField>(self, n: usize, read: Read<F>) -> Vec<F> {
+        let mut packed = read(usize::from(!matches!(self, Self::Factor)));
+        let factors = Lu { n, packed: &packed };
+        match self {
+            Self::Factor => {
+                Lu::factor(n, &mut packed);
+                packed
+            }
+            Self::Solve { transposed } => {
+                let mut b = read(2);
+                factors.solve(transposed, &mut b);
+                b
+            }
+            Self::Determinant => vec![F::of(factors.determinant())],
+            Self::Cofactors if factors.is_singular() => lu::singular_cofactors(n, &read(0)),
+            Self::Cofactors => factors.cofactors(),
+        }
+    }
+
+    fn on_each<T: Float, F: Float>(
+        self,
+        on_one: fn(Self, usize, Read<F>) -> Vec<F>,
+        inputs: &[&[T]],
+        shape: &[usize],
+        output: &mut [T],
+    ) {
+        let [batch @ .., _, n] = shape else { unreachable!("checked when recorded") };
+        let (n, matrices) = (*n, count(batch).max(1));
+        let size = output.len() / matrices;
+        fill_each(output, size, n * size.max(n), |number, out, _: &mut ()| {
+            let result = on_one(self, n, &|input| {
+                let len = inputs[input].len() / matrices;
+                inputs[input][number * len..][..len].iter().map(|x| F::of(x.as_f64())).collect()
+            });
+            out.iter_mut().zip(result).for_each(|(out, x)| *out = T::of(x.as_f64()));
+        });
+    }
+}
+
+// These are not generic, so that faer is compiled here once and not in each user's crate.
+#[inline(never)]
+fn in_f32(routine: Routine, n: usize, read: Read<f32>) -> Vec<f32> {
+    routine.on_one(n, read)
+}
+
+#[inline(never)]
+fn in_f64(routine: Routine, n: usize, read: Read<f64>) -> Vec<f64> {
+    routine.on_one(n, read)
 }
 
 impl<T: Float> External<T> for Routine {
@@ -35,32 +92,10 @@ impl<T: Float> External<T> for Routine {
     }
 
     fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]) {
-        let [batch @ .., _, n] = &*shapes[0] else { unreachable!("checked when recorded") };
-        let (n, matrices) = (*n, count(batch).max(1));
-        let size = output.len() / matrices;
-        fill_each(output, size, n * size.max(n), |number, out, _: &mut ()| {
-            let read = |input: usize| -> Vec<f64> {
-                let len = inputs[input].len() / matrices;
-                inputs[input][number * len..][..len].iter().map(|value| value.as_f64()).collect()
-            };
-            let mut packed = read(inputs.len().min(2) - 1);
-            let factors = Lu { n, packed: &packed };
-            let result = match *self {
-                Self::Factor => {
-                    Lu::factor(n, &mut packed);
-                    packed
-                }
-                Self::Solve { transposed } => {
-                    let mut b = read(2);
-                    factors.solve(transposed, &mut b);
-                    b
-                }
-                Self::Determinant => vec![factors.determinant()],
-                Self::Cofactors if factors.is_singular() => lu::singular_cofactors(n, &read(0)),
-                Self::Cofactors => factors.cofactors(),
-            };
-            out.iter_mut().zip(result).for_each(|(out, value)| *out = T::of(value));
-        });
+        match T::DIGITS {
+            f32::MANTISSA_DIGITS => self.on_each(in_f32, inputs, &shapes[0], output),
+            _ => self.on_each(in_f64, inputs, &shapes[0], output),
+        }
     }
 
     fn rule<'t>(
@@ -103,10 +138,13 @@ impl<'t, T: Float> Factored<'t, T> {
     fn new(op: &str, matrix: Var<'t, T>) -> Self {
         let own = matrix.shape();
         let shape: Dims = match &*own {
-            [batch @ .., n, m] if n == m => batch.iter().copied().chain([Lu::len(*n)]).collect(),
+            [batch @ .., n, m] if n == m => {
+                batch.iter().copied().chain([lu::packed_len(*n)]).collect()
+            }
             _ => panic!("{op}: the last two axes of {own:?} are not a square matrix"),
         };
-        let factors = matrix.tape.external(Op::Call, Arc::new(Routine::Factor), &[matrix.detach()], &shape);
+        let factors =
+            matrix.tape.external(Op::Call, Arc::new(Routine::Factor), &[matrix.detach()], &shape);
         Self { matrix, factors }
     }
 
@@ -156,7 +194,8 @@ impl<'t, T: Float> Var<'t, T> {
             x.reshape(wide.shape()).transpose(0, 1).reshape(stacked(&[n, k]))
         } else {
             let matrix = self.broadcast_to(stacked(&[n, n]));
-            let a = Factored { matrix, factors: a.factors.broadcast_to(stacked(&[Lu::len(n)])) };
+            let a =
+                Factored { matrix, factors: a.factors.broadcast_to(stacked(&[lu::packed_len(n)])) };
             a.solve(false, columns.broadcast_to(stacked(&[n, k])))
         };
         if b.rank() == 1 { x.squeeze(-1) } else { x }

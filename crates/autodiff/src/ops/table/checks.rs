@@ -21,7 +21,9 @@ struct Point {
 impl Point {
     fn new(row: &Row, shapes: Shapes) -> Self {
         let mut rng = seeded(0);
-        let mut draw = |shape: &[usize], (low, high)| Tensor::<f32>::uniform(shape, low, high, &mut rng).cast();
+        let mut draw = |shape: &[usize], (low, high)| {
+            Tensor::<f32>::uniform(shape, low, high, &mut rng).cast()
+        };
         let operands: Vec<_> = shapes.iter().map(|shape| draw(shape, row.domain)).collect();
         let directions = shapes.iter().map(|shape| draw(shape, (-1.0, 1.0))).collect();
         Self { upstream: draw((row.plain)(&operands).shape(), (-1.0, 1.0)), operands, directions }
@@ -29,19 +31,32 @@ impl Point {
 
     fn moved(&self, by: f64) -> Self {
         let step = |(x, v): (&Tensor<f64>, _)| x.zip_map(v, |x, v| x + by * v);
-        Self { operands: self.operands.iter().zip(&self.directions).map(step).collect(), ..self.clone() }
+        Self {
+            operands: self.operands.iter().zip(&self.directions).map(step).collect(),
+            ..self.clone()
+        }
     }
 
     /// The value, the forward derivative, each gradient, and each gradient's derivative along the directions.
-    fn results<T: Float>(&self, op: Function<T>, mut runner: Runner<T>, strided: bool) -> Vec<Tensor<f64>> {
+    fn results<T: Float>(
+        &self,
+        op: Function<T>,
+        mut runner: Runner<T>,
+        strided: bool,
+    ) -> Vec<Tensor<f64>> {
         let laid_out = |x: &Tensor<f64>| if strided { scattered(&x.cast()) } else { x.cast() };
         let results = runner.run(|tape| {
-            let put = |list: &[Tensor<f64>]| -> Vec<Var<T>> { list.iter().map(|x| tape.input(&laid_out(x))).collect() };
+            let put = |list: &[Tensor<f64>]| -> Vec<Var<T>> {
+                list.iter().map(|x| tape.input(&laid_out(x))).collect()
+            };
             let (operands, directions) = (put(&self.operands), put(&self.directions));
             let along: Vec<_> = operands.iter().copied().zip(directions).collect();
             let (value, upstream) = (op(&operands), tape.input(&laid_out(&self.upstream)));
-            let firsts = [value, value.jvp(&along)].into_iter().chain(value.vjp(upstream, &operands));
-            firsts.chain((value * upstream).sum().hvp(&along)).for_each(|result| tape.output(result));
+            let firsts =
+                [value, value.jvp(&along)].into_iter().chain(value.vjp(upstream, &operands));
+            firsts
+                .chain((value * upstream).sum().hvp(&along))
+                .for_each(|result| tape.output(result));
             value
         });
         results.outputs().iter().map(Tensor::cast).collect()
@@ -70,7 +85,8 @@ fn assert_close(what: &str, ours: &[Tensor<f64>], expected: &[Tensor<f64>], tole
     assert_eq!(ours.len(), expected.len(), "{what}");
     for (number, (a, b)) in ours.iter().zip(expected).enumerate() {
         let scale = b.values().iter().fold(1.0, |scale, value| value.abs().max(scale));
-        let close = a.values().iter().zip(&*b.values()).all(|(a, b)| (a - b).abs() <= tolerance * scale);
+        let close =
+            a.values().iter().zip(&*b.values()).all(|(a, b)| (a - b).abs() <= tolerance * scale);
         assert!(a.shape() == b.shape() && close, "{what}, result {number}: {a:?} is not {b:?}");
     }
 }
@@ -90,7 +106,8 @@ fn check(row: &Row, shapes: Shapes) {
         };
         (loss(STEP) - loss(-STEP)) / (2.0 * STEP)
     };
-    let slopes: Vec<_> = (0..count).map(|i| Tensor::from_fn(shapes[i], |element| slope(i, element))).collect();
+    let slopes: Vec<_> =
+        (0..count).map(|i| Tensor::from_fn(shapes[i], |element| slope(i, element))).collect();
     assert_close("the gradients", gradients, &slopes, DIFFERENCE_ERROR);
 
     let (ahead, behind) = (direct(&at.moved(STEP)), direct(&at.moved(-STEP)));
@@ -103,7 +120,12 @@ fn check(row: &Row, shapes: Shapes) {
 
     assert_close("strided", &at.results(row.double, Runner::direct(), true), &ours, 1e-12);
     assert_close("planned", &at.results(row.double, Runner::new(), false), &ours, 1e-12);
-    assert_close("f32, planned and strided", &at.results(row.single, Runner::new(), true), &ours, 1e-4);
+    assert_close(
+        "f32, planned and strided",
+        &at.results(row.single, Runner::new(), true),
+        &ours,
+        1e-4,
+    );
 }
 
 /// Records the op on zeros. Each node must carry the row's line, or a refusal would not.
@@ -119,7 +141,12 @@ fn record(row: &Row, shapes: Shapes, tape: &Tape<f64>) {
 
 fn panic_of(work: impl FnOnce() + std::panic::UnwindSafe) -> Option<String> {
     let payload = catch_unwind(work).err()?;
-    Some(payload.downcast_ref::<String>().cloned().unwrap_or_else(|| format!("{:?}", payload.downcast_ref::<&str>())))
+    Some(
+        payload
+            .downcast_ref::<String>()
+            .cloned()
+            .unwrap_or_else(|| format!("{:?}", payload.downcast_ref::<&str>())),
+    )
 }
 
 pub(super) fn failures(row: &Row) -> Vec<String> {
@@ -144,10 +171,13 @@ pub(super) fn failures(row: &Row) -> Vec<String> {
 /// op's last step, so that being part of another row is not enough.
 pub(super) fn primitives(row: &Row) -> Vec<Op> {
     let tape = Tape::new();
-    let operands: Vec<_> = row.cases[0].iter().map(|shape| tape.input(&Tensor::zeros(shape))).collect();
+    let operands: Vec<_> =
+        row.cases[0].iter().map(|shape| tape.input(&Tensor::zeros(shape))).collect();
     let value = (row.double)(&operands);
     value.vjp(value, &operands);
     value.sum().hvp(&[(operands[0], operands[0])]);
     let ops = (0..tape.len() as Id).map(|id| (id, tape.with_graph(|graph| graph.op(id))));
-    ops.filter(|&(id, op)| id == value.id || !matches!(op, Op::Unary(_) | Op::Binary(_))).map(|(_, op)| op).collect()
+    ops.filter(|&(id, op)| id == value.id || !matches!(op, Op::Unary(_) | Op::Binary(_)))
+        .map(|(_, op)| op)
+        .collect()
 }

@@ -7,7 +7,8 @@ use super::{Row, Shapes, row};
 use crate::{Param, Tape, Tensor, checkpoint, custom_gradient, tensor};
 
 const ANY: &[Shapes] = &[&[&[3, 7]], &[&[]], &[&[2, 0]]];
-const PAIRS: &[Shapes] = &[&[&[3, 7], &[3, 7]], &[&[3, 1, 2], &[4, 1]], &[&[], &[3]], &[&[], &[]], &[&[0, 2], &[2]]];
+const PAIRS: &[Shapes] =
+    &[&[&[3, 7], &[3, 7]], &[&[3, 1, 2], &[4, 1]], &[&[], &[3]], &[&[], &[]], &[&[0, 2], &[2]]];
 const MATRICES: &[Shapes] = &[&[&[2, 3, 4]], &[&[0, 3]]];
 
 macro_rules! unary {

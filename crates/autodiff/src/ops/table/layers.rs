@@ -13,14 +13,26 @@ const SIGNAL: Conv<1> = Conv { stride: [2], padding: [1], dilation: [2], ..Conv:
 const IMAGE: Conv<2> = Conv { stride: [2, 1], padding: [1, 0], groups: 2, ..Conv::new() };
 
 /// Adds up every product of a convolution or of its transpose, into zeros of `shape`.
-fn convolve<const N: usize>(x: &Array, w: &Array, conv: Conv<N>, shape: &[usize], transposed: bool) -> Array {
+fn convolve<const N: usize>(
+    x: &Array,
+    w: &Array,
+    conv: Conv<N>,
+    shape: &[usize],
+    transposed: bool,
+) -> Array {
     let (image, features) = if transposed { (shape, x.shape()) } else { (x.shape(), shape) };
     let mut result = Tensor::zeros(shape);
     for feature in indices(features) {
         for tap in indices(&w.shape()[1..]) {
             let group = feature[1] / (features[1] / conv.groups);
-            let place = |i: usize| (feature[2 + i] * conv.stride[i] + tap[1 + i] * conv.dilation[i]).wrapping_sub(conv.padding[i]);
-            let pixel: Vec<usize> = [feature[0], group * w.shape()[1] + tap[0]].into_iter().chain((0..N).map(place)).collect();
+            let place = |i: usize| {
+                (feature[2 + i] * conv.stride[i] + tap[1 + i] * conv.dilation[i])
+                    .wrapping_sub(conv.padding[i])
+            };
+            let pixel: Vec<usize> = [feature[0], group * w.shape()[1] + tap[0]]
+                .into_iter()
+                .chain((0..N).map(place))
+                .collect();
             if pixel.iter().zip(image).all(|(i, len)| i < len) {
                 let (from, to) = if transposed { (&feature, &pixel) } else { (&pixel, &feature) };
                 let flat = to.iter().zip(shape).fold(0, |flat, (i, len)| flat * len + i);
@@ -40,11 +52,19 @@ fn pooled_image(x: &Array, fill: f64, f: fn(&[f64]) -> f64) -> Array {
     lines(&lines(x, 2, |line| pooled(line, fill, f)), 3, |line| pooled(line, fill, f))
 }
 
-fn attend(q: &Array, k: &Array, v: &Array, scale: f64, bias: impl Fn(usize, usize) -> f64) -> Array {
+fn attend(
+    q: &Array,
+    k: &Array,
+    v: &Array,
+    scale: f64,
+    bias: impl Fn(usize, usize) -> f64,
+) -> Array {
     build(&[q.shape()[0], q.shape()[1], v.shape()[2]], |o| {
-        let score = |j| scale * sum(q.shape()[2], |d| at(q, &[o[0], o[1], d]) * at(k, &[o[0], j, d]));
+        let score =
+            |j| scale * sum(q.shape()[2], |d| at(q, &[o[0], o[1], d]) * at(k, &[o[0], j, d]));
         let (weight, keys) = (|j| (score(j) + bias(o[1], j)).exp(), k.shape()[1]);
-        sum(keys, |j| weight(j) * at(v, &[o[0], j, o[2]])) / sum(keys, weight).max(f64::MIN_POSITIVE)
+        sum(keys, |j| weight(j) * at(v, &[o[0], j, o[2]]))
+            / sum(keys, weight).max(f64::MIN_POSITIVE)
     })
 }
 

@@ -15,18 +15,25 @@ fn shift<T: Float>(n: usize) -> Tensor<T> {
 fn minor(a: &Array, matrix: usize, rows: &[usize], columns: &[usize]) -> f64 {
     let [row, rest @ ..] = rows else { return 1.0 };
     sum(columns.len(), |j| {
-        let entry = at(a, &[matrix, *row, columns[j]]) + 5.0 * f64::from((row + 1) % a.shape()[1] == columns[j]);
-        (-1_f64).powi(j as i32) * entry * minor(a, matrix, rest, &[&columns[..j], &columns[j + 1..]].concat())
+        let entry = at(a, &[matrix, *row, columns[j]])
+            + 5.0 * f64::from((row + 1) % a.shape()[1] == columns[j]);
+        (-1_f64).powi(j as i32)
+            * entry
+            * minor(a, matrix, rest, &[&columns[..j], &columns[j + 1..]].concat())
     })
 }
 
 fn det(a: &Array, matrix: usize, without: [usize; 2]) -> f64 {
-    let [rows, columns] = without.map(|skip| (0..a.shape()[1]).filter(|&i| i != skip).collect::<Vec<_>>());
+    let [rows, columns] =
+        without.map(|skip| (0..a.shape()[1]).filter(|&i| i != skip).collect::<Vec<_>>());
     minor(a, matrix, &rows, &columns)
 }
 
 fn inverse(a: &Array) -> Array {
-    build(a.shape(), |i| (-1_f64).powi((i[1] + i[2]) as i32) * det(a, i[0], [i[2], i[1]]) / det(a, i[0], [usize::MAX; 2]))
+    build(a.shape(), |i| {
+        (-1_f64).powi((i[1] + i[2]) as i32) * det(a, i[0], [i[2], i[1]])
+            / det(a, i[0], [usize::MAX; 2])
+    })
 }
 
 fn solve(a: &Array, b: &Array) -> Array {

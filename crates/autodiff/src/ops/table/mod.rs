@@ -80,13 +80,22 @@ fn primitives_missing_from(seen: &HashSet<Op>) -> Vec<String> {
         Op::Reshape, Op::View(_), Op::Assemble(_), Op::Gather(_), Op::Scatter(_),
         Op::Call(_), Op::Surrogate(_), Op::Checkpoint(_), Op::Barrier, Op::Recomputed,
     };
-    let functions = Unary::ALL.iter().map(|&f| Op::Unary(f)).chain(Binary::ALL.iter().map(|&f| Op::Binary(f)));
+    let functions =
+        Unary::ALL.iter().map(|&f| Op::Unary(f)).chain(Binary::ALL.iter().map(|&f| Op::Binary(f)));
     let kinds = kinds.into_iter().filter(|kind| !kind.1).map(|kind| kind.0.to_owned());
     kinds.chain(functions.filter(|op| !seen.contains(op)).map(|op| format!("{op:?}"))).collect()
 }
 
 fn rows() -> impl Iterator<Item = Row> {
-    [elementwise::rows(), structure::rows(), layers::rows(), #[cfg(feature = "linalg")] linalg::rows()].into_iter().flatten()
+    [
+        elementwise::rows(),
+        structure::rows(),
+        layers::rows(),
+        #[cfg(feature = "linalg")]
+        linalg::rows(),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 #[test]

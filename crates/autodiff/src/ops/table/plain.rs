@@ -13,7 +13,9 @@ pub(super) fn at(x: &Array, index: &[usize]) -> f64 {
 /// Every index of `shape`, row by row.
 pub(super) fn indices(shape: &[usize]) -> Vec<Vec<usize>> {
     let longer = |index: Vec<usize>, len| (0..len).map(move |i| [&index[..], &[i]].concat());
-    shape.iter().fold(vec![vec![]], |all, &len| all.into_iter().flat_map(|index| longer(index, len)).collect())
+    shape.iter().fold(vec![vec![]], |all, &len| {
+        all.into_iter().flat_map(|index| longer(index, len)).collect()
+    })
 }
 
 pub(super) fn build(shape: &[usize], element: impl Fn(&[usize]) -> f64) -> Array {

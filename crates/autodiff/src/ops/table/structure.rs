@@ -7,7 +7,8 @@ use crate::{Order, Var};
 const FULL: &[Shapes] = &[&[&[2, 5, 3]]];
 /// Axis 1 is never empty.
 const BLOCKS: &[Shapes] = &[&[&[2, 5, 3]], &[&[0, 5, 3]]];
-const ANY_BLOCKS: &[Shapes] = &[&[&[2, 5, 3]], &[&[2, 7, 1]], &[&[0, 5, 3]], &[&[2, 0, 3]], &[&[1, 1, 1]]];
+const ANY_BLOCKS: &[Shapes] =
+    &[&[&[2, 5, 3]], &[&[2, 7, 1]], &[&[0, 5, 3]], &[&[2, 0, 3]], &[&[1, 1, 1]]];
 const PICKS: [usize; 6] = [4, 0, 0, 2, 1, 4];
 
 fn ascending(line: &[f64]) -> Vec<f64> {
@@ -101,6 +102,7 @@ pub(super) fn rows() -> Vec<Row> {
             .refusing(&[&[4]], "chunk: axis 0 of [4] does not divide into 3 equal pieces"),
         row!(FULL, |x| x.diagonal(1, 2), build(&[2, 3], |i| at(x, &[i[0], i[1], i[1]]))),
         row!(ANY_BLOCKS, |x| x.flip(1), lines(x, 1, |line| line.iter().rev().copied().collect())),
+        row!(ANY_BLOCKS, |x| x.flip(-1), lines(x, 2, |line| line.iter().rev().copied().collect())),
         row!(BLOCKS, |x| x.roll(1, -3), lines(x, 1, |line| [&line[3..], &line[..3]].concat())),
         row!(ANY_BLOCKS, |x| x.pad([(1, 2), (0, 0)]), lines(x, 1, |line| [&[0.0], line, &[0.0; 2]].concat()))
             .refusing(&[&[3]], "pad: the shape [3] has fewer than 2 axes"),
