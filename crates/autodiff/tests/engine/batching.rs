@@ -1,13 +1,12 @@
 //! `vmap` against a loop over the rows.
 
 use tapegrad_autodiff::{
-    Param, Tape, Tensor, Var, checkpoint, custom_gradient, grad, jacobian, per_sample_grads,
-    tensor, vmap,
+    Conv, CustomOp, Elementwise, Param, Tape, Tensor, Var, checkpoint, custom_gradient, grad,
+    jacobian, per_sample_grads, tensor, vmap,
 };
 
 use crate::custom_ops::{Huber, Hypot};
 use crate::support::{V, assert_close, evaluated, random};
-use tapegrad_autodiff::{CustomOp, Elementwise};
 
 type Function = for<'t> fn(V<'t>, V<'t>) -> V<'t>;
 
@@ -27,6 +26,13 @@ const FUNCTIONS: &[Function] = &[
     |a, b| a.scatter_add(0, b.gt(0.0), a.cos()).square(),
     |a, b| b.scatter_add(0, a.gt(0.0), b.cos()).square(),
     |a, b| a.cross_entropy(&[0, 3, 1]) * b.layer_norm(1, 1e-5),
+    |a, b| a.cumprod(1) * b.cumsum(0) + a.prod_over(0),
+    |a, b| {
+        a.reshape([1, 1, 3, 4])
+            .conv2d(b.slice(0, 1..).slice(1, 2..).reshape([1, 1, 2, 2]), Conv::new())
+            .max_pool2d(2)
+            .sin()
+    },
     |a, b| Hypot.apply([a, b]).sin(),
     |a, b| Huber { delta: 0.7 }.apply([a * b]),
     |a, b| custom_gradient([a, b], |[a, b]| a * b, |[a, b], _, up| [up * b, up * a]).sin(),
