@@ -31,4 +31,4 @@ def build_tapegrad() -> None:
 
 def build_same_work() -> None:
     if "TAPEGRAD_SAME_WORK" not in os.environ:
-        build(ROOT, ROOT / "target", "--example", "same_work")
+        build(ROOT, ROOT / "target", "--features", "files", "--example", "same_work")

@@ -88,7 +88,8 @@ fn curves(panel: &Panel<'_>, history: &History, loss: &str) -> Result<()> {
     (chart.configure_mesh().x_desc("epoch").y_desc(loss))
         .y_label_formatter(&|&value| tick(value, &losses))
         .label_style(font(15))
-        .max_light_lines(0)
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(GRID)
         .draw()?;
 
@@ -132,7 +133,8 @@ fn scatter(panel: &Panel<'_>, target: &str, truth: &[f64], predicted: &[f64]) ->
         .x_label_formatter(&label)
         .y_label_formatter(&label)
         .label_style(font(15))
-        .max_light_lines(0)
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(GRID)
         .draw()?;
     let dot = BLUE.mix(if truth.len() > 500 { 0.25 } else { 0.6 }).filled();
