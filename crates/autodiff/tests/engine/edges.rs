@@ -132,6 +132,25 @@ fn a_singular_matrix_has_a_gradient_of_its_determinant() {
 }
 
 #[test]
+fn work_that_is_cut_into_tasks_lands_in_its_place() {
+    const ROWS: usize = 700;
+    const LEN: usize = 100;
+    let tape = Tape::<f32>::new();
+    let counting = Tensor::from_fn([ROWS, LEN], |i| i as f32);
+    let x = tape.input(&counting);
+    let reversed = Tensor::from_fn([ROWS, LEN], |i| (i / LEN * LEN + LEN - 1 - i % LEN) as f32);
+    assert_eq!(x.flip(1).value(), reversed);
+    assert_eq!(x.sort(1, Order::Descending).value(), reversed);
+    let running = |i: usize| (i - i % LEN..=i).sum::<usize>() as f32;
+    assert_eq!(x.cumsum(1).value(), Tensor::from_fn([ROWS, LEN], running));
+    #[cfg(feature = "linalg")]
+    {
+        let (swap, wide) = (tape.input(&tensor![[0.0, 1.0], [1.0, 0.0]]), x.t().slice(0, ..2));
+        assert_eq!(swap.solve(wide).value(), wide.flip(0).value());
+    }
+}
+
+#[test]
 fn random_values_have_the_right_moments() {
     const DRAWS: usize = 100_000;
     let tape = Tape::<f64>::new();
