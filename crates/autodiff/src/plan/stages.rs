@@ -130,7 +130,14 @@ fn choose_cut(
 
     // Each group adds a copy of the sums to clear and merge, which must stay a small share.
     let affordable = (effort / (100 * sums + 1)).max(if effort > 6 * sums { 2 } else { 1 });
-    let unit = if rows_innermost { 8 } else { 1 };
+    // Where a transpose has put the rows along the last axis, a few would not fill a cache line.
+    let transposed = working()
+        .any(|value| value.row_axis.is_some_and(|axis| axis > 0 && axis + 1 == value.shape.len()));
+    let unit = match (rows_innermost, transposed) {
+        (true, _) => 8,
+        (false, true) => 32,
+        (false, false) => 1,
+    };
     let groups = affordable.min(effort / GROUP_EFFORT).min(rows / unit).clamp(1, MAX_GROUPS);
     let groups = 1 << groups.ilog2();
 

@@ -50,7 +50,7 @@ fn check<T: Float>(rng: &mut impl Rng) {
     offsets.iter().for_each(|&[to, ..]| expected[to] = T::zero());
     offsets.iter().for_each(|&[to, i, j]| expected[to] += left[i] * right[j]);
 
-    let kind = Kind::Contract { addend: false, epilogue: Epilogue::None };
+    let kind = Kind::Contract { addend: false, epilogue: Epilogue::None, sparse: rng.random() };
     execute(kind, &extents, &[&out.0, &a.0, &b.0], &mut ours, &[&left, &right]);
     assert!(ours == expected, "{}: extents {extents:?}, strides {:?}", T::NAME, [out.0, a.0, b.0]);
 }

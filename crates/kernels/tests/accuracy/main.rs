@@ -27,5 +27,6 @@ fn execute<T: Float>(
         advance: 0,
     };
     let operands = (0..).zip(strides).map(operand).collect();
-    T::backend().execute(&Instruction { kind, extents: extents.into(), operands }, output, inputs);
+    let instruction = Instruction { kind, extents: extents.into(), operands };
+    T::backend().prepare(&instruction).run(output, inputs);
 }
