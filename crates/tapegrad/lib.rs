@@ -11,6 +11,12 @@ pub mod prelude {
         Activation, Adagrad, Adam, AdamW, Init, Layer, Lbfgs, Linear, Mlp, Module, OneVsRest,
         RmsProp, Schedule, Sgd, TrainError, Trainer,
     };
+    pub use crate::{
+        AvgPool1d, AvgPool2d, AvgPool3d, BatchNorm, Conv1d, Conv2d, Conv3d, ConvTranspose1d,
+        ConvTranspose2d, ConvTranspose3d, Dropout, Embedding, Flatten, GlobalAvgPool, GroupNorm,
+        Gru, Lambda, LayerNorm, Lstm, LstmState, MaxPool1d, MaxPool2d, MaxPool3d,
+        MultiHeadAttention, Residual, RmsNorm, Sequential, TransformerBlock,
+    };
     pub use tapegrad_autodiff::{Attention, Conv, CrossEntropy, Order, Pool};
     pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};
     pub use tapegrad_autodiff::{
