@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use tapegrad::prelude::*;
 use tapegrad::{Benchmark, Optimizer};
 
-use super::workload::{BATCHES, RATE, Setup, Size, choice, count};
+use super::workload::{BATCHES, RATE, Setup, Size, choice, count, labels, mlp};
 
 #[derive(Clone, Copy)]
 enum Loss {
@@ -60,28 +60,23 @@ impl MlpWorkload {
 
     pub fn measure<T: Float>(&self, setup: Setup) -> Result<Benchmark, TrainError> {
         let (rng, (first, last)) = (&mut seeded(0), self.ends());
-        let layers = self.widths.windows(2).map(|pair| Linear::new(pair[0], pair[1], rng));
-        let model = Mlp::<T> { layers: layers.collect(), activation: self.activation };
+        let model = mlp::<T>(&self.widths, self.activation, rng);
         let inputs = [(); BATCHES].map(|()| Tensor::randn([self.batch, first], rng));
-        let mut below = |limit: usize, shape: &[usize]| {
-            let highest = T::of(limit as f64 - 1.0);
-            Tensor::<T>::uniform(shape, 0.0, limit as f64, rng).map(|x| x.floor().min(highest))
-        };
-        let (mut labels, mut targets) = (Vec::<Vec<usize>>::new(), Vec::new());
+        let (mut classes, mut targets) = (Vec::new(), Vec::new());
         for _ in 0..BATCHES {
             match self.loss {
-                Loss::CrossEntropy => {
-                    let drawn = below(last, &[self.batch]);
-                    labels.push(drawn.values().iter().map(|x| x.as_f64() as usize).collect());
+                Loss::CrossEntropy => classes.push(labels(last, self.batch, rng)),
+                Loss::Binary | Loss::Squared => {
+                    let bits = labels(2, self.batch * last, rng);
+                    targets.push(Tensor::from_fn([self.batch, last], |i| T::of(bits[i] as f64)));
                 }
-                Loss::Binary | Loss::Squared => targets.push(below(2, &[self.batch, last])),
             }
         }
         setup.trainer(self.optimizer).benchmark(model, |model, tape, step| {
             let batch = step % BATCHES;
             let logits = model.forward(tape.input(&inputs[batch]));
             match self.loss {
-                Loss::CrossEntropy => logits.cross_entropy(&labels[batch]),
+                Loss::CrossEntropy => logits.cross_entropy(&classes[batch]),
                 Loss::Binary => logits.bce_with_logits(&targets[batch]),
                 Loss::Squared => logits.mse(&targets[batch]),
             }

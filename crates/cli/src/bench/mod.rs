@@ -1,6 +1,7 @@
 //! `tapegrad bench`.
 
 mod mlp;
+mod models;
 mod report;
 mod workload;
 
@@ -14,10 +15,10 @@ use workload::{Setup, TABLE, Workload};
 /// Time a training step: forward, backward and the update.
 #[derive(clap::Args)]
 pub struct Args {
-    /// WIDTHS:ACTIVATION:LOSS:OPTIMIZER:BATCH, such as 784-128-10:relu:ce:adam:64
+    /// WIDTHS:ACTIVATION:LOSS:OPTIMIZER:BATCH, such as 784-128-10:relu:ce:adam:64, or MODEL:BATCH
     ///
     /// The activation is relu, tanh or sigmoid, the loss ce, bce or mse, and the optimizer sgd or
-    /// adam. With no workload, a standard set runs.
+    /// adam. The model is lenet, convnet, gpt, lstm or pinn. With no workload, a standard set runs.
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
     /// How many threads to use [default: one a core]

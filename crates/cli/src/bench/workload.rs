@@ -1,9 +1,11 @@
 //! The kinds of workload, and the rules that they share.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use tapegrad::{Benchmark, Float, Optimizer, TrainError, Trainer};
+use tapegrad::prelude::*;
+use tapegrad::{Benchmark, Optimizer};
 
 use super::mlp::MlpWorkload;
+use super::models::ModelWorkload;
 
 /// The learning rate of every workload.
 pub const RATE: f64 = 1e-4;
@@ -22,11 +24,15 @@ pub const TABLE: &[&str] = &[
     "4-32-16-4:tanh:mse:adam:10000",
     "784-128-10:relu:ce:adam:64",
     "784-1024-1024-10:relu:ce:adam:256",
+    "lenet:64",
+    "gpt:16",
+    "pinn:1024",
 ];
 
 /// A model, its loss and its data. A new kind is a variant, with an arm in each method.
 pub enum Workload {
     Mlp(MlpWorkload),
+    Model(ModelWorkload),
 }
 
 /// Roughly what a workload needs, in floats so that no size overflows.
@@ -57,8 +63,10 @@ impl Workload {
             [widths, activation, loss, optimizer, batch] => {
                 Self::Mlp(MlpWorkload::parse(widths, activation, loss, optimizer, batch)?)
             }
+            [model, batch] => Self::Model(ModelWorkload::parse(model, batch)?),
             _ => bail!(
-                "expected WIDTHS:ACTIVATION:LOSS:OPTIMIZER:BATCH, such as 784-128-10:relu:ce:adam:64"
+                "expected WIDTHS:ACTIVATION:LOSS:OPTIMIZER:BATCH, such as 784-128-10:relu:ce:adam:64, \
+                 or MODEL:BATCH, such as lenet:64"
             ),
         };
         let Size { values, flops } = workload.size();
@@ -79,14 +87,28 @@ impl Workload {
     fn size(&self) -> Size {
         match self {
             Self::Mlp(mlp) => mlp.size(),
+            Self::Model(model) => model.size(),
         }
     }
 
     pub fn measure<T: Float>(&self, setup: Setup) -> Result<Benchmark, TrainError> {
         match self {
             Self::Mlp(mlp) => mlp.measure::<T>(setup),
+            Self::Model(model) => model.measure::<T>(setup),
         }
     }
+}
+
+/// A network that starts as PyTorch's would.
+pub fn mlp<T: Float>(widths: &[usize], activation: Activation, rng: &mut Rng) -> Mlp<T> {
+    let layers = widths.windows(2).map(|pair| Linear::new(pair[0], pair[1], rng));
+    Mlp { layers: layers.collect(), activation }
+}
+
+/// `len` random whole numbers below `limit`.
+pub fn labels(limit: usize, len: usize, rng: &mut Rng) -> Vec<usize> {
+    let drawn = Tensor::<f64>::uniform([len], 0.0, limit as f64, rng);
+    drawn.values().iter().map(|&x| (x as usize).min(limit - 1)).collect()
 }
 
 /// A count of one or more, such as a width or a batch size.
