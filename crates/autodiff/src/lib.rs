@@ -28,6 +28,8 @@ mod ops;
 
 mod diff;
 
+pub mod inspect;
+
 pub use diff::{Fault, Results, Runner, Variable};
 pub use ops::{Attention, Axes, Axis, Conv, CrossEntropy, Indices, Order, PerAxis, Pool, Span};
 pub use diff::{checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap};

@@ -15,7 +15,9 @@ pub use checkpoint::checkpoint;
 pub use fault::Fault;
 pub use gradient::Variable;
 pub use results::Results;
+pub(crate) use runner::Lender;
 pub use runner::Runner;
 pub use transforms::{
     grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
 };
+pub(crate) use sweep::sweep;

@@ -380,10 +380,10 @@ impl<T: Float> Runner<T> {
 }
 
 /// Lends a plan its memory, in the order that plans number it.
-struct Lender<'a, T> {
-    constants: &'a [T],
-    bindings: &'a Bindings<T>,
-    outputs: &'a mut [Tensor<T>],
+pub(crate) struct Lender<'a, T> {
+    pub constants: &'a [T],
+    pub bindings: &'a Bindings<T>,
+    pub outputs: &'a mut [Tensor<T>],
 }
 
 impl<T: Float> tapegrad_kernels::Bindings<T> for Lender<'_, T> {

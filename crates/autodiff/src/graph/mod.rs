@@ -150,6 +150,18 @@ impl Graph {
         }
     }
 
+    /// Cuts a node off from its inputs, and makes it the bound tensor with this number.
+    pub fn make_input(&mut self, id: Id, slot: u32) {
+        self.nodes[id as usize] = Node { op: Op::Input(slot), args: [0, 0] };
+    }
+
+    /// Makes an external node a call of this bound function, on the inputs that its rule serves.
+    pub fn make_call(&mut self, id: Id, slot: u32) {
+        let Node { op, args } = &mut self.nodes[id as usize];
+        args[0] += u32::from(matches!(op, Op::Surrogate(_)));
+        *op = Op::Call(slot);
+    }
+
     /// The user's line that made the node, or that made the op whose rule did.
     pub fn site(&self, id: Id) -> Site {
         self.details[id as usize].site

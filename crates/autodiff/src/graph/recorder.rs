@@ -35,6 +35,12 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
+    /// A recorder that goes on from the end of `graph`.
+    pub fn after(graph: Graph) -> Self {
+        let (nodes, links, views) = (graph.nodes.len(), graph.links.len(), graph.views.len());
+        Self { own: graph, cursor: Cursor { nodes, links, views }, ..Self::default() }
+    }
+
     /// Holds every recorded node, and perhaps more of a followed graph.
     #[inline]
     pub fn graph(&self) -> &Graph {

@@ -30,6 +30,7 @@ pub(crate) trait External<T>: Send + Sync {
 }
 
 /// The numbers of a bound tensor: they start at `offset`.
+#[derive(Clone)]
 pub(crate) struct Bound<T> {
     pub data: Storage<T>,
     pub offset: usize,

@@ -89,6 +89,16 @@ impl<T: Float> Values<T> {
         self.slots.get(id as usize).is_some_and(|&slot| slot != Slot::EMPTY)
     }
 
+    /// Gives an evaluated node another value, which later nodes will be computed from.
+    pub fn replace(&mut self, graph: &Graph, id: Id, tensor: Tensor<T>) {
+        let slot = self.slots[id as usize].0 as usize;
+        if graph.is_scalar(id) {
+            self.scalars[slot] = tensor.item();
+        } else {
+            self.tensors[slot] = Held { tensor, computed: false };
+        }
+    }
+
     /// The value of an evaluated node.
     pub fn get(&self, graph: &Graph, id: Id) -> Tensor<T> {
         let slot = self.slots[id as usize].0 as usize;

@@ -11,9 +11,9 @@ use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::Arc;
 
-use bindings::Bound;
+pub(crate) use bindings::Bound;
 pub(crate) use bindings::{Bindings, External, ParamLeaf};
-use direct::Values;
+pub(crate) use direct::Values;
 pub(crate) use param::ByParam;
 pub use param::{Param, ParamId};
 use tapegrad_kernels::{Dims, Float, RANDOM_KEY_LEN, random_key};
