@@ -3,6 +3,7 @@
 pub use tapegrad_autodiff::*;
 pub use tapegrad_data as data;
 pub use tapegrad_derive::Module;
+pub use tapegrad_gradcheck as gradcheck;
 pub use tapegrad_nn::*;
 
 /// Everything that most programs need: `use tapegrad::prelude::*;`.
@@ -25,6 +26,7 @@ pub mod prelude {
     pub use tapegrad_autodiff::{
         checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
     };
+    pub use tapegrad_gradcheck::{GradCheck, Objective};
     pub use tapegrad_data::{
         ClassificationReport, ConfusionMatrix, Dataset, StandardScaler, accuracy, datasets,
     };

@@ -179,6 +179,10 @@ impl<T: Float> Runner<T> {
         self.cache.first().map(|cached| cached.plan.listing.to_text(&cached.graph))
     }
 
+    pub(crate) fn latest_plan(&self) -> Option<(&Graph, &crate::plan::Listing)> {
+        self.cache.first().map(|cached| (&*cached.graph, &cached.plan.listing))
+    }
+
     /// Starts timing each instruction, which slows small ones down.
     pub fn start_profile(&mut self) {
         self.profile = Some((Vec::new(), 0));

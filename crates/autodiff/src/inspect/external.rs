@@ -51,7 +51,8 @@ pub(super) fn linearised<T: Float>(
         let tape = Tape::new();
         let vars: Vec<_> = inputs.iter().map(|input| tape.input(input)).collect();
         let upstream = tape.input(&Tensor::zeros(value.shape()));
-        let moves = moved.iter().zip(&inputs).map(|(to, from)| to.zip_map(&from.cast(), |a, b| a - b));
+        let moves =
+            moved.iter().zip(&inputs).map(|(to, from)| to.zip_map(&from.cast(), |a, b| a - b));
         let gradients = op.rule(&vars, tape.input(&value), upstream).into_iter().zip(moves);
         let seeds: Vec<_> =
             gradients.filter_map(|(slope, by)| Some((slope?, tape.input(&by.cast())))).collect();

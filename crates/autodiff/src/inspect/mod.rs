@@ -1,6 +1,7 @@
 //! Tools to see inside a tape, and the parts that a gradient checker is built from.
 
 mod external;
+mod listing;
 mod probe;
 mod replay;
 mod rules;

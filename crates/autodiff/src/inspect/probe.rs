@@ -1,13 +1,11 @@
 //! Runs a replay as a plan, at points near the recorded one.
 
-use std::sync::Arc;
-
 use super::{Replay, hold, share};
 use crate::diff::Lender;
 use crate::graph::{AxisSet, Graph, Id, Op};
 use crate::plan::Plan;
 use crate::tape::Bindings;
-use crate::tensor::Tensor;
+use crate::tensor::{Storage, Tensor};
 
 /// A compiled [`Replay`]. Each thread needs its own.
 pub struct Probe<'r> {
@@ -37,8 +35,9 @@ impl Probe<'_> {
     /// The outputs when the first leaf's entries from `start` on move by `step · direction`.
     pub fn at(&mut self, start: usize, direction: &[f64], step: f64) -> &[Tensor<f64>] {
         let (replay, one_entry) = (self.replay, direction.len() == 1);
-        let Compiled { plan, bindings, products, arena, outputs, undo } =
-            self.plans[usize::from(one_entry)].get_or_insert_with(|| Compiled::new(replay, one_entry));
+        let Compiled { plan, bindings, products, arena, outputs, undo } = self.plans
+            [usize::from(one_entry)]
+        .get_or_insert_with(|| Compiled::new(replay, one_entry));
         let (leaf, range) = (replay.leaves[0].1, start..start + direction.len());
         let recorded = &replay.bindings.tensors[leaf].values()[range.clone()];
         let entries = &mut numbers(bindings, leaf)[range.clone()];
@@ -52,7 +51,11 @@ impl Probe<'_> {
                 values[position] += step * direction[0] * factor;
             }
         }
-        plan.executable.run(&mut Lender { constants: &plan.constants, bindings, outputs }, arena, &[]);
+        plan.executable.run(
+            &mut Lender { constants: &plan.constants, bindings, outputs },
+            arena,
+            &[],
+        );
         numbers(bindings, leaf)[range].copy_from_slice(recorded);
         for changed in undo.chunk_by(|a, b| a.0 == b.0) {
             let values = numbers(bindings, changed[0].0);
@@ -65,7 +68,7 @@ impl Probe<'_> {
 
 fn numbers(bindings: &mut Bindings<f64>, slot: usize) -> &mut [f64] {
     let bound = &mut bindings.tensors[slot];
-    &mut Arc::make_mut(&mut bound.data)[bound.offset..]
+    &mut Storage::make_mut(&mut bound.data)[bound.offset..]
 }
 
 impl Compiled {
@@ -114,7 +117,9 @@ impl Product {
         let [leaf, other, product] = operands;
         let strides = |label: usize| {
             [other, product].map(|(id, labels)| {
-                labels.position(label).map_or(0, |axis| graph.shape(id)[axis + 1..].iter().product())
+                labels
+                    .position(label)
+                    .map_or(0, |axis| graph.shape(id)[axis + 1..].iter().product())
             })
         };
         let axes_of = |(id, labels): (Id, AxisSet)| labels.iter().zip(graph.shape(id).to_vec());
@@ -123,7 +128,8 @@ impl Product {
         let mut line = vec![[0, 0]];
         for (label, len) in axes_of(other).filter(|(label, _)| !leaf.1.contains(*label)) {
             let by: [usize; 2] = strides(label);
-            let along = |&[a, b]: &[usize; 2]| (0..len).map(move |i| [a + i * by[0], b + i * by[1]]);
+            let along =
+                |&[a, b]: &[usize; 2]| (0..len).map(move |i| [a + i * by[0], b + i * by[1]]);
             line = line.iter().flat_map(along).collect();
         }
         Self { slot, factors, axes, line }
@@ -137,6 +143,8 @@ impl Product {
             position += entry % len * strides[1];
             entry /= len;
         }
-        self.line.iter().map(move |offsets| (position + offsets[1], self.factors[factor + offsets[0]]))
+        self.line
+            .iter()
+            .map(move |offsets| (position + offsets[1], self.factors[factor + offsets[0]]))
     }
 }

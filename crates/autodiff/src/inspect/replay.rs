@@ -10,7 +10,7 @@ use super::external::{linearised, widened};
 use super::{OpSite, external_slot, hold, share};
 use crate::graph::{Ancestry, Graph, Id, Op, Reduction};
 use crate::tape::{Bindings, Values, Var};
-use crate::tensor::{Tensor, seeded};
+use crate::tensor::{Storage, Tensor, seeded};
 
 /// How often [`Replay::rounding`] runs the function.
 const SHAKES: usize = 4;
@@ -42,7 +42,8 @@ impl Replay {
     /// # Panics
     /// If there is no leaf.
     pub fn new<'t, T: Float>(leaves: &[Var<'t, T>], outputs: &[Var<'t, T>]) -> Self {
-        let (tape, outputs) = (leaves[0].tape, outputs.iter().map(|var| var.id).collect::<Vec<_>>());
+        let (tape, outputs) =
+            (leaves[0].tape, outputs.iter().map(|var| var.id).collect::<Vec<_>>());
         let mut graph = tape.with_graph(Clone::clone);
         let mut bindings = Bindings::default();
         let leaf_ids: Vec<Id> = leaves.iter().map(|leaf| leaf.id).collect();
@@ -57,7 +58,11 @@ impl Replay {
             let inputs: Vec<Id> = graph.upstream_of(id).collect();
             let function = if op.is_surrogate() {
                 surrogates.push(OpSite::of(tape, id));
-                linearised(op, inputs.iter().map(|&id| tape.evaluate(id)).collect(), tape.evaluate(id))
+                linearised(
+                    op,
+                    inputs.iter().map(|&id| tape.evaluate(id)).collect(),
+                    tape.evaluate(id),
+                )
             } else if matches!(graph.op(id), Op::Call(_)) {
                 epsilon = T::epsilon().as_f64();
                 widened(op)
@@ -102,7 +107,8 @@ impl Replay {
     pub fn rounding(&self, epsilon: f64) -> Vec<Tensor<f64>> {
         let (graph, exact, mut rng) = (&self.graph, self.evaluate(&self.bindings), seeded(0));
         let centres = self.outputs_in(&exact);
-        let mut spreads: Vec<_> = centres.iter().map(|centre| Tensor::zeros(centre.shape())).collect();
+        let mut spreads: Vec<_> =
+            centres.iter().map(|centre| Tensor::zeros(centre.shape())).collect();
         for _ in 0..SHAKES {
             let mut values = Values::default();
             for &id in &self.live {
@@ -142,7 +148,7 @@ impl Replay {
             return None;
         }
         let (mut bindings, slot) = (share(&self.bindings), self.leaves[0].1);
-        let entries = &mut std::sync::Arc::make_mut(&mut bindings.tensors[slot].data)[start..];
+        let entries = &mut Storage::make_mut(&mut bindings.tensors[slot].data)[start..];
         entries.iter_mut().zip(direction).for_each(|(entry, along)| *entry += step * along);
         let (here, there) = (self.evaluate(&self.bindings), self.evaluate(&bindings));
         let switched = |id: Id| branch(&self.graph, &here, id) != branch(&self.graph, &there, id);
@@ -162,14 +168,18 @@ impl Replay {
 
 /// The nodes between the leaves and the outputs, in order, leaving out what is detached.
 fn live_nodes(graph: &Graph, leaves: &[Id], outputs: &[Id]) -> Vec<Id> {
-    let mut used = Ancestry::of(outputs.iter().copied(), |id, next| next.extend(graph.inputs(id))).ids;
+    let mut used =
+        Ancestry::of(outputs.iter().copied(), |id, next| next.extend(graph.inputs(id))).ids;
     // The value of an op with its own rule may detach freely, since no gradient goes that way.
     let mut bodies = HashSet::new();
     for &id in used.iter().filter(|&&id| matches!(graph.op(id), Op::Surrogate(_))) {
         let last_input = graph.upstream_of(id).max().unwrap_or(id);
         let inside = |id: &&Id| **id > last_input;
         let value = graph.sources(id).iter().filter(inside).copied();
-        bodies.extend(Ancestry::of(value, |id, next| next.extend(graph.sources(id).iter().filter(inside))).ids);
+        bodies.extend(
+            Ancestry::of(value, |id, next| next.extend(graph.sources(id).iter().filter(inside)))
+                .ids,
+        );
     }
     let mut live: HashSet<Id> = leaves.iter().copied().collect();
     used.retain(|id| {
@@ -204,7 +214,8 @@ fn is_switch(op: Op) -> bool {
 
 /// Numbers that stay the same for as long as a switch stays on one smooth piece.
 fn branch(graph: &Graph, values: &Values<f64>, id: Id) -> Tensor<f64> {
-    let (value, input) = (values.get(graph, id), |i: usize| values.get(graph, graph.sources(id)[i]));
+    let (value, input) =
+        (values.get(graph, id), |i: usize| values.get(graph, graph.sources(id)[i]));
     let order = |a: f64, b: f64| f64::from(i8::from(a > b) - i8::from(a < b));
     match graph.op(id) {
         op if is_stepwise(op) => value,

@@ -108,6 +108,11 @@ impl Listing {
         self.lines().zip(&self.nodes).zip(times).map(timing).collect()
     }
 
+    /// Each instruction, after the node that it serves.
+    pub fn instructions(&self) -> impl Iterator<Item = (crate::graph::Id, String)> + '_ {
+        self.nodes.iter().copied().zip(self.lines().map(|(_, line)| line))
+    }
+
     pub fn to_text(&self, graph: &Graph) -> String {
         let mut text = String::new();
         for ((heading, line), &node) in self.lines().zip(&self.nodes) {

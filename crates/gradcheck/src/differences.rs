@@ -1,0 +1,60 @@
+//! Central differences, extrapolated, with the error that they show of themselves.
+
+use crate::subject::{Function, Line};
+
+/// What the function does at `±step` and `±2 step`.
+#[derive(Clone, Copy)]
+pub(crate) struct Stencil {
+    pub step: f64,
+    /// Richardson's extrapolation of the two central differences, which cancels their `step²` terms.
+    pub slope: f64,
+    /// How far the values are from a parabola. It grows as `step³` where the function is smooth
+    /// and as `step` at a kink, and stays the same where it is rounding.
+    pub roughness: f64,
+    /// The largest change of value.
+    pub reach: f64,
+}
+
+impl Stencil {
+    pub fn new(function: &mut dyn Function, line: Line<'_>, step: f64) -> Self {
+        let changes = [-2.0, -1.0, 1.0, 2.0].map(|steps| function.change(line, steps * step));
+        let [far_left, left, right, far_right] = changes;
+        let (near, far) = ((right - left) / 2.0, (far_right - far_left) / 4.0);
+        let fourth_difference = far_left + far_right - 4.0 * (left + right);
+        Self {
+            step,
+            slope: (4.0 * near - far) / (3.0 * step),
+            roughness: (near - far).abs().max(fourth_difference.abs() / 6.0),
+            reach: changes.iter().fold(0.0, |reach, change| change.abs().max(reach)),
+        }
+    }
+
+    /// Whether the function did not change at all.
+    pub fn is_flat(&self) -> bool {
+        self.reach == 0.0 && self.slope == 0.0
+    }
+
+    /// The estimate from this stencil alone, for a function that rounding moves by `noise`.
+    pub fn estimate(&self, noise: f64) -> Estimate {
+        let error = (self.roughness + noise) / self.step;
+        Estimate { slope: self.slope, error, doubt: error, step: self.step }
+    }
+
+    /// A sharper estimate, from how well the next `wider` stencil bears this one out.
+    pub fn estimate_beside(&self, wider: &Self, noise: f64) -> Estimate {
+        let error = (self.slope - wider.slope).abs() + noise / self.step;
+        let doubt = error + self.roughness / self.step + wider.roughness / wider.step;
+        Estimate { slope: self.slope, error, doubt, step: self.step }
+    }
+}
+
+/// A slope by finite differences.
+#[derive(Clone, Copy)]
+pub(crate) struct Estimate {
+    pub slope: f64,
+    /// Its likely error.
+    pub error: f64,
+    /// A pessimist's view of its error, for calling a gradient wrong.
+    pub doubt: f64,
+    pub step: f64,
+}

@@ -1,0 +1,242 @@
+//! Decides whether a claimed slope is the function's slope along one line.
+//!
+//! Agreement at any step counts, since it does not come by chance. Disagreement often does: from
+//! rounding, a kink or a step that is too wide. So it must survive every test here.
+
+use tapegrad_autodiff::inspect::OpSite;
+
+use crate::differences::{Estimate, Stencil};
+use crate::report::Verdict;
+use crate::subject::{Function, Line, Subject, norm, root_mean_square};
+
+/// By how many times the doubt a slope must be off to be wrong.
+const MARGIN: f64 = 8.0;
+/// From one step to the next. It is no whole number, so rounding cannot repeat itself.
+const RATIO: f64 = 4.3;
+
+/// The relative error below which slopes agree.
+pub(crate) fn tolerance(epsilon: f64) -> f64 {
+    if epsilon > f64::EPSILON { 1e-2 } else { 1e-6 }
+}
+
+pub(crate) struct Finding {
+    pub verdict: Verdict,
+    /// The slope under test.
+    pub claim: f64,
+    pub by_hand: Option<f64>,
+    pub numeric: f64,
+    /// The error of `numeric` and the rounding of `claim`.
+    pub error: f64,
+    /// Whether finite differences refute the claim, and the slope by hand.
+    pub refuted: [bool; 2],
+    pub kink: Option<OpSite>,
+}
+
+/// The sizes that are common to the entries of an input.
+pub(crate) struct Judge<'a, 'f> {
+    subject: &'a Subject<'f>,
+    /// Of an entry of the point.
+    scale: f64,
+    /// Of an entry of the gradient. Far smaller ones need only agree to a share of this.
+    typical: f64,
+}
+
+impl<'a, 'f> Judge<'a, 'f> {
+    pub fn new(subject: &'a Subject<'f>) -> Self {
+        let entries = subject.gradient.iter().zip(&subject.rounding);
+        let clear = entries.filter(|&(entry, rounding)| entry.abs() > MARGIN * rounding);
+        let mut sizes: Vec<f64> = clear.map(|(entry, _)| entry.abs()).collect();
+        let typical = match sizes.len() {
+            // The gradient is zero but for rounding. Measure it against the terms that cancelled.
+            0 => root_mean_square(&subject.rounding) / subject.gradient_epsilon,
+            len => *sizes.select_nth_unstable_by(len / 2, f64::total_cmp).1,
+        };
+        let scale = Some(root_mean_square(&subject.point)).filter(|&scale| scale > 0.0);
+        Self { subject, scale: scale.unwrap_or(1.0), typical }
+    }
+
+    pub fn judge(&self, function: &mut dyn Function, line: Line<'_>) -> Finding {
+        let subject = self.subject;
+        let claim = function.forward_slope(line).unwrap_or_else(|| line.slope(&subject.gradient));
+        let by_hand = subject.by_hand.as_ref().map(|gradient| line.slope(gradient));
+        let size = root_mean_square(line.entries(&subject.point));
+        let mut trial = Trial {
+            function,
+            line,
+            subject,
+            claim,
+            rounding: norm(line.entries(&subject.rounding)),
+            typical: self.typical.max(root_mean_square(line.entries(&subject.gradient))),
+            scale: self.scale.max(size),
+            size: if size > 0.0 { size } else { self.scale },
+        };
+        let (mut verdict, estimate) = trial.decide();
+        let kink = (verdict == Verdict::Imprecise).then(|| trial.kink()).flatten();
+        if kink.is_some() {
+            verdict = Verdict::AtKink;
+        }
+        let mut refuted = [verdict == Verdict::Wrong, false];
+        if let (Some(by_hand), Verdict::Agrees | Verdict::Wrong) = (by_hand, verdict) {
+            let second = trial.weigh(by_hand, &estimate);
+            refuted[1] = matches!(second, Verdict::Wrong | Verdict::NotFinite);
+            // A hand formula that gives the same number needs no evidence of its own.
+            if (by_hand - claim).abs() > trial.rounding || !by_hand.is_finite() {
+                verdict = verdict.max(second);
+            }
+        }
+        let error = estimate.error + trial.rounding;
+        Finding {
+            verdict,
+            claim,
+            by_hand,
+            numeric: estimate.slope,
+            error,
+            refuted,
+            kink: kink.flatten(),
+        }
+    }
+}
+
+struct Trial<'a, 'f> {
+    function: &'a mut dyn Function,
+    line: Line<'a>,
+    subject: &'a Subject<'f>,
+    claim: f64,
+    rounding: f64,
+    typical: f64,
+    /// The size of the entries that move, and the larger of that and the input's.
+    size: f64,
+    scale: f64,
+}
+
+impl Trial<'_, '_> {
+    /// The step that suits a function whose features are as large as its input.
+    fn first_step(&self) -> f64 {
+        self.scale * self.subject.epsilon.sqrt().sqrt()
+    }
+
+    fn stencil(&mut self, step: f64) -> Stencil {
+        Stencil::new(self.function, self.line, step)
+    }
+
+    /// How far slopes of this size may be apart and still agree. Along many entries it stays small
+    /// enough for one bad entry to show.
+    fn allowance(&self, slope: f64) -> f64 {
+        let spread = (self.line.direction.len() as f64).sqrt();
+        let share = (tolerance(self.subject.gradient_epsilon) * spread).min(0.1);
+        share * self.typical.max(slope.abs() / spread)
+    }
+
+    fn weigh(&self, claim: f64, estimate: &Estimate) -> Verdict {
+        let (gap, size) = ((claim - estimate.slope).abs(), claim.abs().max(estimate.slope.abs()));
+        let trifle = 0.1 * tolerance(self.subject.gradient_epsilon) * size;
+        let trifle = trifle / (self.line.direction.len() as f64).sqrt() + f64::MIN_POSITIVE;
+        if !claim.is_finite() {
+            Verdict::NotFinite
+        } else if gap > MARGIN * (estimate.doubt + self.rounding) + trifle {
+            Verdict::Wrong
+        } else if gap + estimate.error + self.rounding <= self.allowance(size) && gap.is_finite() {
+            Verdict::Agrees
+        } else {
+            Verdict::Imprecise
+        }
+    }
+
+    fn decide(&mut self) -> (Verdict, Estimate) {
+        let first = self.stencil(self.first_step());
+        let estimate = first.estimate(self.subject.noise);
+        if self.typical == 0.0 {
+            // At a stationary point, zero is measured against the slopes around it.
+            let wide = self.stencil(self.scale / 8.0);
+            self.typical = Some(wide.reach / wide.step).filter(|it| it.is_finite()).unwrap_or(0.0);
+        }
+        if let verdict @ (Verdict::Agrees | Verdict::NotFinite) = self.weigh(self.claim, &estimate)
+        {
+            return (verdict, estimate);
+        }
+        let mut rungs = match self.climb() {
+            Ok(agreeing) => return (Verdict::Agrees, agreeing),
+            Err(rungs) => rungs,
+        };
+        let surest = (0..rungs.len()).min_by(|&a, &b| rungs[a].doubt.total_cmp(&rungs[b].doubt));
+        rungs.truncate(surest.map_or(0, |surest| surest + 1));
+        let best = rungs.last().copied().unwrap_or(estimate);
+        if self.weigh(self.claim, &best) == Verdict::Wrong {
+            for rung in rungs.iter().rev() {
+                let is_sharp = rung.doubt < 0.01 * (self.claim - rung.slope).abs();
+                if (rung.step == best.step || is_sharp) && self.is_refuted_by(rung) {
+                    return (Verdict::Wrong, *rung);
+                }
+            }
+        }
+        match first.is_flat() && self.claim == 0.0 {
+            true => (Verdict::Agrees, estimate),
+            false => (Verdict::Imprecise, best),
+        }
+    }
+
+    /// Tries ever wider steps. It gives the first estimate that agrees, or else all of them.
+    fn climb(&mut self) -> Result<Estimate, Vec<Estimate>> {
+        let (first_step, mut noise) = (self.first_step(), self.subject.noise);
+        let drowned = (noise / self.typical.max(self.claim.abs())).min(first_step / RATIO);
+        let mut here = self.stencil(drowned.max(4.0 * self.subject.epsilon * self.size));
+        let (mut rungs, mut least) = (Vec::<Estimate>::new(), f64::INFINITY);
+        while here.step < 1e6 * self.scale.max(1.0) {
+            let wider = self.stencil(here.step * RATIO);
+            let rung = here.estimate_beside(&wider, noise);
+            // Far out, the steps pass over the function's features and see only its trend.
+            let strays = |finer: &Estimate| {
+                (finer.slope - rung.slope).abs() > 4.0 * (finer.doubt + rung.doubt)
+            };
+            let is_past_best =
+                here.step > first_step && (rung.error > 30.0 * least || rungs.iter().any(strays));
+            if !rung.doubt.is_finite() || is_past_best {
+                break;
+            }
+            let verdict = self.weigh(self.claim, &rung);
+            if verdict == Verdict::Agrees {
+                return Ok(rung);
+            }
+            // A function may look flat only because so small a step is rounded away inside it.
+            if !here.is_flat() || here.step > first_step / RATIO {
+                rungs.push(rung);
+                least = least.min(rung.error);
+                if verdict == Verdict::Wrong && rung.doubt <= 0.1 * self.allowance(rung.slope) {
+                    break;
+                }
+            }
+            noise = noise.max(here.roughness);
+            here = wider;
+        }
+        Err(rungs)
+    }
+
+    /// A difference is the mean slope over its step. So it refutes the claim only if the claim
+    /// itself is steady across that step, which it is not at a kink or a narrow feature.
+    fn is_refuted_by(&mut self, rung: &Estimate) -> bool {
+        let claims = [-2.0, -1.0, 0.0, 1.0, 2.0]
+            .map(|steps| self.function.claim_at(self.line, steps * rung.step));
+        let [far_left, left, centre, right, far_right] = claims;
+        let bend =
+            (left + right - 2.0 * centre).abs() + (far_left + far_right - 2.0 * centre).abs();
+        let swing = (far_right - far_left).abs().max((right - left).abs());
+        let size = swing.max(centre.abs()).max(rung.slope.abs()).max(f64::MIN_POSITIVE);
+        let doubt = rung.doubt + bend + swing * (swing / size);
+        self.weigh(self.claim, &Estimate { doubt, ..*rung }) == Verdict::Wrong
+    }
+
+    /// Whether the point is at a kink, and if so, in which op if that is known.
+    fn kink(&mut self) -> Option<Option<OpSite>> {
+        let (line, step) = (self.line, self.first_step());
+        let known =
+            [2.0, -2.0].into_iter().find_map(|steps| self.function.kink(line, steps * step));
+        if known.is_some() {
+            return Some(known);
+        }
+        let [wide, narrow] = [step, step / RATIO].map(|step| self.stencil(step));
+        let ratio = (wide.roughness / wide.step) / (narrow.roughness / narrow.step);
+        let is_corner =
+            (0.7..1.5).contains(&ratio) && narrow.roughness > MARGIN * self.subject.noise;
+        is_corner.then_some(None)
+    }
+}
