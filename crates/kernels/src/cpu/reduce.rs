@@ -14,6 +14,8 @@ use crate::simd::{Element, Entry, MAX_LANES, Routine, Vector};
 
 /// The most terms that go into one lane of a running total.
 const TERMS: usize = 256;
+/// The same in a fold of several rounds, each of which adds its own error.
+const ROUND_TERMS: usize = 32;
 
 /// A fold, known at compile time.
 trait Folding {
@@ -284,20 +286,25 @@ impl<T: Element> Kernel<T> for Rounds<T> {
 }
 
 pub(super) fn prepare<T: Element>(fold: Fold, axes: Nest) -> Box<dyn Kernel<T>> {
+    in_rounds(fold, axes, TERMS)
+}
+
+/// A fold that takes one round if no lane gets more than `most` terms.
+fn in_rounds<T: Element>(fold: Fold, axes: Nest, most: usize) -> Box<dyn Kernel<T>> {
     let (summed, kept): (Nest, Nest) = axes.into_iter().partition(|axis| axis.strides[0] == 0);
     let (mut summed, mut kept) = (nest::streamline(summed, 1), nest::streamline(kept, 1));
     let horizontal = summed.iter().any(|axis| is_contiguous(fold, axis) && axis.len >= 32);
-    let (terms, limit) = (nest::points(&summed), if horizontal { 32 * TERMS } else { TERMS });
-    if terms <= limit {
+    let (terms, lanes) = (nest::points(&summed), if horizontal { 32 } else { 1 });
+    if terms <= lanes * most {
         return Box::new(Pass::new(fold, kept, summed));
     }
 
     // Cut the outermost loop if that makes pieces short enough, since it keeps them contiguous.
+    let limit = lanes * ROUND_TERMS;
     let long = nest::take_least(&mut summed, |axis| {
         (terms / axis.len).max(limit).saturating_mul(2) - usize::from(axis.strides[1] > 1)
     });
-    // Each round adds its own error, so a piece is much shorter than a fold in one round may be.
-    let piece = (limit / 8 / nest::points(&summed)).clamp(1, long.len - 1);
+    let piece = (limit / nest::points(&summed)).clamp(1, long.len - 1);
     let piece = if long.len == 2 { 1 } else { piece.max(2) };
     let (full, results) = ((long.len - 1) / piece, nest::points(&kept));
     let (mut second, mut dense) = (Nest::new(), 1);
@@ -315,7 +322,7 @@ pub(super) fn prepare<T: Element>(fold: Fold, axes: Nest) -> Box<dyn Kernel<T>> 
         pieces: Pass::new(fold, with(&kept, pieces), with(&summed, long.with_len(piece))),
         last_piece: Pass::new(fold, kept, with(&summed, long.with_len(long.len - full * piece))),
         to_last: Axis { len: 1, strides: pieces.strides.map(|stride| stride * full) },
-        rest: prepare(second_fold, second),
+        rest: in_rounds(second_fold, second, ROUND_TERMS),
         scratch: (full + 1) * results,
     })
 }

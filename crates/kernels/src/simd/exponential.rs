@@ -104,7 +104,8 @@ pub(super) fn exp_m1<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(super) fn tanh<V: Vector>(x: V) -> V {
-    if V::SINGLE {
+    // The fit needs a fused multiply-add to stay within four ULP, and narrow vectors may lack one.
+    if V::SINGLE && V::LANES > 4 {
         // The fit passes one soon after its range, so the caps make it saturate exactly.
         let x = x.at_most(10.0).at_least(-10.0);
         let ratio = x * (x * x).polynomial(&TANH_ABOVE) / (x * x).polynomial(&TANH_BELOW);
