@@ -12,6 +12,9 @@ use crate::update::{Product, Update};
 pub trait Backend<T>: Sync {
     /// Checks a program and chooses its kernels.
     fn compile(&self, program: &Program) -> Box<dyn Executable<T>>;
+    /// A rough cost, by which to choose among programs that compute the same. It depends on the
+    /// shapes and the kind of processor alone.
+    fn estimate(&self, program: &Program) -> f64;
     /// Checks one instruction and chooses its kernel.
     fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>>;
     /// One function of one number, with the same bits as an instruction gives.

@@ -10,7 +10,7 @@ use tapegrad_kernels::{
 
 use super::flow::{Flow, Role, Value};
 use super::lower::{Located, Source, Work, cut, lower, map};
-use super::rows::split;
+use super::rows::{Turned, split};
 use super::stages::Cut;
 use super::{CONSTANTS, FIRST_TENSOR, POOL};
 use crate::graph::{AxisSet, Id};
@@ -27,7 +27,7 @@ pub(super) struct Emitted {
 
 struct Emitter<'a, 'g> {
     flow: &'a Flow<'g>,
-    rows_innermost: bool,
+    turned: Turned,
     /// Each value's place at full size. A local value has a layout here but no buffer.
     places: Vec<Located>,
     /// The value that holds each one's numbers: itself, unless it is a view.
@@ -37,10 +37,10 @@ struct Emitter<'a, 'g> {
     out: Emitted,
 }
 
-pub(super) fn emit(flow: &Flow<'_>, cuts: &[Option<Cut>], rows_innermost: bool) -> Emitted {
+pub(super) fn emit(flow: &Flow<'_>, cuts: &[Option<Cut>], turned: Turned) -> Emitted {
     let mut emitter = Emitter {
         flow,
-        rows_innermost,
+        turned,
         places: Vec::new(),
         roots: Vec::new(),
         local: Vec::new(),
@@ -66,9 +66,10 @@ impl Emitter<'_, '_> {
 
     /// The layout of a value that holds its own numbers, at the given shape.
     fn own_layout(&self, value: &Value<'_>, shape: &[usize]) -> Layout {
-        let free =
-            self.rows_innermost && value.output.is_none() && !matches!(value.work, Work::Source(_));
-        Layout::dense_with_innermost(shape, value.row_axis.filter(|_| free))
+        Layout::dense_with_innermost(
+            shape,
+            value.row_axis.filter(|_| self.turned.includes(self.flow, value)),
+        )
     }
 
     fn lay_out(&mut self) {

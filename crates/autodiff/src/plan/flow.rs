@@ -76,7 +76,7 @@ impl<'g> Value<'g> {
 }
 
 /// Values, each after its inputs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Flow<'g> {
     pub values: Vec<Value<'g>>,
     /// The number of rows in the batch, or zero if there is no batch.

@@ -38,21 +38,34 @@ pub(crate) struct Listing {
 
 impl<T: Float> Plan<T> {
     pub fn new(graph: &Graph, outputs: &[Id]) -> Self {
-        let (listing, constants) = compile(graph, outputs, size_of::<T>());
+        let (listing, constants) =
+            compile(graph, outputs, size_of::<T>(), &|program| T::backend().estimate(program));
         let executable = T::backend().compile(&listing.program);
         Self { executable, constants: constants.into_iter().map(T::of).collect(), listing }
     }
 }
 
-fn compile(graph: &Graph, outputs: &[Id], number_size: usize) -> (Listing, Vec<f64>) {
+fn compile(
+    graph: &Graph,
+    outputs: &[Id],
+    number_size: usize,
+    estimate: &dyn Fn(&Program) -> f64,
+) -> (Listing, Vec<f64>) {
     let mut flow = simplify::simplify(graph, outputs);
     rows::trace(&mut flow);
     fuse::fuse(&mut flow);
-    let rows_innermost = rows::should_be_innermost(&flow);
-    let cuts = stages::schedule(&mut flow, number_size, rows_innermost);
-    // Sums over rows that turned out to run whole can take what follows them after all.
-    fuse::fuse(&mut flow);
-    let emit::Emitted { mut program, constants, nodes } = emit::emit(&flow, &cuts, rows_innermost);
+    let lowered = |turned| {
+        let mut flow = flow.clone();
+        let cuts = stages::schedule(&mut flow, number_size, turned);
+        // Sums over rows that turned out to run whole can take what follows them after all.
+        fuse::fuse(&mut flow);
+        let emitted = emit::emit(&flow, &cuts, turned);
+        (estimate(&emitted.program), emitted)
+    };
+    let cheapest =
+        rows::Turned::candidates(&flow).into_iter().map(lowered).min_by(|a, b| a.0.total_cmp(&b.0));
+    let (_, emit::Emitted { mut program, constants, nodes }) =
+        cheapest.expect("there is always a candidate");
     arena::allocate(&mut program);
 
     let bytes = |places: &[Place]| program.extent_of(places) * number_size;

@@ -113,23 +113,34 @@ fn is_bare(value: &Value<'_>) -> bool {
     )
 }
 
-/// Whether values should lie with their rows innermost. Vectors then run along the batch, so a
-/// layer of any width fills them and a sum over features needs no shuffles.
-pub(super) fn should_be_innermost(flow: &Flow<'_>) -> bool {
-    let mut has_product = false;
-    for value in &flow.values {
-        let Some(axis) = value.row_axis else { continue };
-        let suits = match value.work {
-            Work::Contract { .. } => {
-                has_product = true;
-                split(flow, value).is_some_and(|split| split.inputs[..2].contains(&None))
-            }
-            Work::Gather(_) | Work::Scatter(_) => false,
-            _ => true,
-        };
-        if !suits || value.shape[axis] != flow.rows {
-            return false;
-        }
+/// The values that lie with their rows innermost: those with fewer numbers in a row than this.
+/// Vectors then run along the batch, so a layer of any width fills them and a sum over features
+/// needs no shuffles. Wide values fill them anyway, and would only have to be turned around.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Turned(usize);
+
+impl Turned {
+    pub const NONE: Self = Self(0);
+
+    pub fn includes(self, flow: &Flow<'_>, value: &Value<'_>) -> bool {
+        let is_ours = value.output.is_none() && !matches!(value.work, Work::Source(_));
+        is_ours && value.row_axis.is_some() && value.len() / flow.rows < self.0
     }
-    has_product && flow.rows >= 16
+
+    /// The choices worth comparing, each of which turns more values than the one before.
+    pub fn candidates(flow: &Flow<'_>) -> Vec<Self> {
+        let merges_rows =
+            |value: &Value<'_>| value.row_axis.is_some_and(|axis| value.shape[axis] != flow.rows);
+        if flow.rows < 4 || flow.values.iter().any(merges_rows) {
+            return vec![Self::NONE];
+        }
+        let mut limits = vec![Self::NONE, Self(16), Self(48), Self(usize::MAX)];
+        limits.dedup_by_key(|limit| {
+            flow.values
+                .iter()
+                .filter(|value| limit.includes(flow, value) && value.len() > flow.rows)
+                .count()
+        });
+        limits
+    }
 }

@@ -7,12 +7,12 @@ use tapegrad_kernels::math::Binary;
 use super::fence::Fence;
 use super::flow::{Flow, Role, Value};
 use super::lower::Work;
-use super::rows::split;
+use super::rows::{Split, Turned, split};
 
 /// The bytes of values that one block should read and make.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The fewest rows of a product that repay reading its weights.
-const PRODUCT_ROWS: usize = 48;
+const PRODUCT_ROWS: usize = 96;
 /// The least effort that repays a group of its own.
 const GROUP_EFFORT: usize = 8_000;
 const MAX_GROUPS: usize = 64;
@@ -28,7 +28,7 @@ pub(super) struct Cut {
 pub(super) fn schedule(
     flow: &mut Flow<'_>,
     number_size: usize,
-    rows_innermost: bool,
+    turned: Turned,
 ) -> Vec<Option<Cut>> {
     let uses = flow.uses();
     let mut fence = Fence::default();
@@ -41,7 +41,7 @@ pub(super) fn schedule(
         vec![Vec::new(); flow.values.iter().map(|value| value.stage + 1).max().unwrap_or(0)];
     flow.values.iter().for_each(|value| members[value.stage].push(value));
     let cut = |(stage, members): (usize, &Vec<_>)| {
-        (stage % 2 == 1).then(|| choose_cut(flow, members, number_size, rows_innermost))?
+        (stage % 2 == 1).then(|| choose_cut(flow, members, number_size, turned))?
     };
     let cuts: Vec<_> = members.iter().enumerate().map(cut).collect();
     // Stages without a cut join up, which keeps the order in which the user's code made values.
@@ -90,7 +90,7 @@ fn place(flow: &Flow<'_>, value: &Value<'_>, uses: &[usize]) -> (Role, usize) {
 }
 
 /// Whether every block would read or add to so much that threads had better share the weights.
-fn has_large_weights(flow: &Flow<'_>, value: &Value<'_>, split: &super::rows::Split) -> bool {
+fn has_large_weights(flow: &Flow<'_>, value: &Value<'_>, split: &Split) -> bool {
     let uncut = value.inputs.iter().zip(&split.inputs).filter(|(_, cut)| cut.is_none());
     let shared = uncut
         .map(|(&input, _)| flow.values[input].len())
@@ -100,7 +100,7 @@ fn has_large_weights(flow: &Flow<'_>, value: &Value<'_>, split: &super::rows::Sp
         Work::Contract { .. } => {
             shared
                 > (flow.products(value) / shared.max(1))
-                    .saturating_mul(256)
+                    .saturating_mul(64)
                     .clamp(48 << 10, 512 << 10)
         }
         Work::Scatter(_) => shared > 48 << 10,
@@ -113,7 +113,7 @@ fn choose_cut(
     flow: &Flow<'_>,
     members: &[&Value<'_>],
     number_size: usize,
-    rows_innermost: bool,
+    turned: Turned,
 ) -> Option<Cut> {
     let rows = flow.rows;
     let working = || members.iter().filter(|value| !value.is_free());
@@ -128,20 +128,7 @@ fn choose_cut(
     let effort: usize =
         working().filter(|value| value.role != Role::Total).map(|value| flow.effort(value)).sum();
 
-    // Each group adds a copy of the sums to clear and merge, which must stay a small share.
-    let affordable = (effort / (100 * sums + 1)).max(if effort > 6 * sums { 2 } else { 1 });
-    // Where a transpose has put the rows along the last axis, a few would not fill a cache line.
-    let transposed = working()
-        .any(|value| value.row_axis.is_some_and(|axis| axis > 0 && axis + 1 == value.shape.len()));
-    let unit = match (rows_innermost, transposed) {
-        (true, _) => 8,
-        (false, true) => 32,
-        (false, false) => 1,
-    };
-    let groups = affordable.min(effort / GROUP_EFFORT).min(rows / unit).clamp(1, MAX_GROUPS);
-    let groups = 1 << groups.ilog2();
-
-    let products: usize = working().map(|value| flow.products(value)).sum();
+let products: usize = working().map(|value| flow.products(value)).sum();
     let weights = working().filter(|value| flow.products(value) > 0).map(|value| {
         let lens = value.inputs[..2].iter().map(|&input| &flow.values[input]).chain([*value]);
         lens.filter(|it| it.row_axis.is_none()).map(|it| it.len()).sum::<usize>()
@@ -156,10 +143,30 @@ fn choose_cut(
         .filter(|input| input.role == Role::Whole && input.row_axis.is_some());
     let touched = size_of(Role::Rows) + outside.map(Value::len).sum::<usize>();
     let fitting = BLOCK_BYTES / (touched * number_size / rows).max(1);
+    // Turned values have the rows of a block side by side, and those must fill cache lines.
+    let has_turned = working().any(|value| turned.includes(flow, value));
+    let unit = if !has_turned {
+        1
+    } else if rows < 32 {
+        8
+    } else {
+        16
+    };
+
+    // Each group adds a copy of the sums to clear and merge, which must stay a small share.
+    let affordable = (effort / (100 * sums + 1)).min(rows / least.max(1));
+    let worth_two = effort > 6 * sums && 6 * rows >= least;
+    let groups =
+        affordable.max(1 + usize::from(worth_two)).min(effort / GROUP_EFFORT).min(rows / unit);
+    let groups = 1 << groups.clamp(1, MAX_GROUPS).ilog2();
+
     let blocks = rows.div_ceil(fitting.max(least).max(unit)).next_multiple_of(groups);
     let block_rows = rows.div_ceil(blocks);
-    let block_rows =
-        block_rows.next_multiple_of(if block_rows >= 32 && blocks > 2 { 16 } else { unit });
+    let block_rows = block_rows.next_multiple_of(match blocks {
+        ..=4 => unit.min(8),
+        _ if block_rows >= 64 => 16,
+        _ => unit,
+    });
     // One group would keep threads from instructions that are large enough for them.
     let starves_threads = groups == 1 && effort > 8 * GROUP_EFFORT;
     (block_rows < rows && !starves_threads)

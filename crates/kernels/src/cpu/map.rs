@@ -9,7 +9,7 @@ use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
 use crate::math::{Binary, BinaryVisitor, Pointwise, Unary, pointwise};
 use crate::program::Formula;
-use crate::simd::{Element, Entry, MAX_LANES, Routine, Vector};
+use crate::simd::{self, Element, Entry, MAX_LANES, Routine, Vector};
 
 /// The two innermost loops. Along `cols`, the destination is contiguous and each source is
 /// contiguous or constant.
@@ -269,6 +269,16 @@ fn cycles_per_line(formula: Formula) -> usize {
 }
 
 impl<T: Element> Kernel<T> for Map<T> {
+    fn cycles(&self) -> usize {
+        let (lanes, [outer @ .., cols]) = (simd::lanes::<T>(), &self.axes[..]) else { return 0 };
+        let vector = cycles_per_line(self.applier.formula) / 3;
+        let row = 8
+            + cols.len.div_ceil(lanes) * vector
+            + if cols.len % (2 * lanes) > 0 { 4 + vector } else { 0 };
+        let staged = cols.strides.iter().filter(|&&stride| stride > 1).count();
+        nest::points(outer) * (row + staged * cols.len)
+    }
+
     unsafe fn run(&self, at: &Pointers<T>) {
         nest::for_each_sheet(&self.axes, self.shared, self.cycles, at, |at, rows, cols| {
             // SAFETY: the caller vouches for the nest, and threads write apart along `shared`.

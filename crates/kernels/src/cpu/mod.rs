@@ -16,7 +16,7 @@ use nest::Pointers;
 
 use crate::backend::{Backend, Executable, Prepared};
 use crate::math::{Binary, Unary};
-use crate::program::{Formula, Instruction, Kind, Operand, Program};
+use crate::program::{Formula, Instruction, Kind, Operand, Program, Stage};
 use crate::simd::Element;
 use crate::update::{Product, Update};
 
@@ -26,6 +26,11 @@ trait Kernel<T>: Send + Sync {
     /// `at` holds the start of each operand of a checked instruction, and no other thread writes
     /// what it touches or touches what it writes.
     unsafe fn run(&self, at: &Pointers<T>);
+
+    /// A rough count of the cycles that one core takes. Kernels that no layout speeds up say none.
+    fn cycles(&self) -> usize {
+        0
+    }
 }
 
 /// The kernel of an instruction that has nothing to write.
@@ -89,6 +94,20 @@ pub(crate) struct Cpu;
 impl<T: Element> Backend<T> for Cpu {
     fn compile(&self, program: &Program) -> Box<dyn Executable<T>> {
         Box::new(run::Compiled::new(program))
+    }
+
+    fn estimate(&self, program: &Program) -> f64 {
+        let cycles = |list: &[Instruction]| {
+            list.iter().map(|it| prepare::<T>(it).cycles() as f64).sum::<f64>()
+        };
+        let stage = |stage: &Stage| match stage {
+            Stage::Whole(instruction) => cycles(std::slice::from_ref(instruction)),
+            Stage::Blocks(it) => {
+                cycles(&it.body) * (it.rows / it.block_rows) as f64 + cycles(&it.tail)
+            }
+            Stage::Call(_) => 0.0,
+        };
+        program.stages.iter().map(stage).sum()
     }
 
     fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>> {

@@ -10,7 +10,7 @@ use super::Kernel;
 use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
 use crate::program::Fold;
-use crate::simd::{Element, Entry, MAX_LANES, Routine, Vector};
+use crate::simd::{self, Element, Entry, MAX_LANES, Routine, Vector};
 
 /// The most terms that go into one lane of a running total.
 const TERMS: usize = 256;
@@ -251,6 +251,14 @@ impl<T: Element> Pass<T> {
 }
 
 impl<T: Element> Kernel<T> for Pass<T> {
+    fn cycles(&self) -> usize {
+        let (width, [outer @ .., lanes]) = (simd::lanes::<T>(), &self.axes[..]) else { return 0 };
+        // Vectors go four at a time where they can, and then do not wait on each other.
+        let term = lanes.len / (4 * width) * 4 + (lanes.len % (4 * width)).div_ceil(width) * 3;
+        let finish = if lanes.strides[0] == 0 { 16 } else { 6 * lanes.len.div_ceil(4 * width) };
+        nest::points(outer) * (term * self.terms.depth.len * self.terms.runs.len() + finish)
+    }
+
     unsafe fn run(&self, at: &Pointers<T>) {
         nest::for_each_sheet(&self.axes, self.shared, self.cycles, at, |at, rows, lanes| {
             // SAFETY: the caller vouches for the nest. Threads share a kept loop, and a checked
@@ -271,6 +279,10 @@ struct Rounds<T> {
 }
 
 impl<T: Element> Kernel<T> for Rounds<T> {
+    fn cycles(&self) -> usize {
+        self.pieces.cycles() + self.last_piece.cycles() + self.rest.cycles()
+    }
+
     unsafe fn run(&self, &at: &Pointers<T>) {
         with_scratch(self.scratch, |partial| {
             let (mut into, mut from) = (at, at);

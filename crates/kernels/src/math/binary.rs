@@ -63,5 +63,5 @@ binary! {
     LessEqual "le" "One where `a ≤ b`.": |a, b| a.indicator(a.le(b));
     Equal "eq" "One where `a = b`.": |a, b| a.indicator(a.eq(b));
     LogisticLoss "logistic_loss" "The cross-entropy of `sigmoid(a)` against the target `b`.":
-        |a, b| (a.relu() - a * b) + (-a.abs()).exp().ln_1p();
+        |a, b| (a.relu() - a * b) + a.softplus_tail();
 }

@@ -36,6 +36,27 @@ const LN_F64: [f64; 7] = [
     0.14616721179861816,
 ];
 
+/// The same for `|s| ≤ 1/3`.
+const WIDE_LN_F32: [f64; 5] = [
+    0.6666666732052742,
+    0.3999970633192972,
+    0.28592357994302836,
+    0.21706575800880373,
+    0.2322432922402335,
+];
+const WIDE_LN_F64: [f64; 10] = [
+    0.6666666666666666,
+    0.40000000000014585,
+    0.2857142856710876,
+    0.22222222717427864,
+    0.18181789436132859,
+    0.15385570064958623,
+    0.13314144209654935,
+    0.12001072809590713,
+    0.08800738486144674,
+    0.1616404561194353,
+];
+
 /// `tanh(x) / x` as a ratio of polynomials in `x²`: a minimax fit for `|x| ≤ 9.02`, by Lawson's
 /// reweighted least squares. In `f32` it is good to 6 ULP and twice as fast as the exponential.
 const TANH_ABOVE: [f64; 5] = [1.0, 0.13382687, 0.0034974576, 2.063582e-05, 1.33842875e-08];
@@ -121,6 +142,18 @@ pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     let (rounded, p) = reduce((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
     let one = x.constant(1.0);
     one / (p + one).mul_add(rounded.bits_to_exponent(), one)
+}
+
+/// `ln(1 + e^-|x|)`, the bounded part of softplus.
+#[inline(always)]
+pub(super) fn softplus_tail<V: Vector>(x: V) -> V {
+    // At the limit 2ⁿ is zero.
+    let (rounded, p) = reduce((-x.abs()).at_least(-bias::<V>() * LN_2));
+    let power = p.mul_add(rounded.bits_to_exponent(), rounded.bits_to_exponent());
+    let s = power / (power + x.constant(2.0));
+    let z = s * s;
+    let tail = if V::SINGLE { z.polynomial(&WIDE_LN_F32) } else { z.polynomial(&WIDE_LN_F64) };
+    s.mul_add(z.mul_add(tail, -power), power)
 }
 
 #[inline(always)]

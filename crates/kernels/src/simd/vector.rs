@@ -105,6 +105,11 @@ pub(crate) trait Vector: Math {
     }
 
     #[inline(always)]
+    fn softplus_tail(self) -> Self {
+        exponential::softplus_tail(self)
+    }
+
+    #[inline(always)]
     fn pow(self, exponent: Self) -> Self {
         special::pow(self, exponent)
     }
@@ -198,6 +203,11 @@ impl<S: Simd, T: Element> Math for Lanes<S, T> {
     #[inline(always)]
     fn relu(self) -> Self {
         self.at_least(0.0)
+    }
+
+    #[inline(always)]
+    fn softplus(self) -> Self {
+        self.relu() + self.softplus_tail()
     }
 
     functions!(native: abs abs floor floor ceil ceil round round_ties_even sqrt sqrt);

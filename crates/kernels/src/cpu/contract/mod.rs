@@ -369,6 +369,10 @@ impl<T: Element> Contract<T> {
 }
 
 impl<T: Element> Kernel<T> for Contract<T> {
+    fn cycles(&self) -> usize {
+        self.scheme.cycles
+    }
+
     unsafe fn run(&self, at: &Pointers<T>) {
         let Scheme { m, n, k, is_one_piece, .. } = &self.scheme;
         let operand =

@@ -149,7 +149,11 @@ impl Loops {
             }
             Form::Dot => {
                 let tiles = (m.len.div_ceil(3) * n.len.div_ceil(4)) as f64;
-                let step = (rows * n.len.next_multiple_of(2) as f64 * 0.55).max(tiles * 4.0);
+                // Loads that straddle cache lines count twice.
+                let aligned = [m.strides[A], n.strides[B]].iter().all(|pitch| pitch % lanes == 0);
+                let step =
+                    (rows * n.len.next_multiple_of(2) as f64 * if aligned { 0.58 } else { 0.7 })
+                        .max(tiles * 4.0);
                 let finish = if strided(&n, C) || n.len < 4 { 3.0 * cols } else { 1.5 * cols };
                 let packs = [(A, m.len), (B, n.len)].map(|(operand, across)| {
                     if strided(&k, operand) { packing(across) } else { 0.0 }
@@ -280,11 +284,13 @@ impl Scheme {
                 let crowds = |step: usize| {
                     k.len >= 32 && (step * size >= 1024 || (step * size).is_multiple_of(512))
                 };
+                let straddles = k.len >= 32 && !k.strides[B].is_multiple_of(self.panel / 2);
                 self.pack_a = m.strides[A] == 1
                     && n.len >= 4 * self.panel
                     && m.len >= 24
                     && crowds(k.strides[A]);
-                self.pack_b = strided(&n, B) || (m.len >= 48 && crowds(k.strides[B]));
+                self.pack_b =
+                    strided(&n, B) || (m.len >= 48 && (crowds(k.strides[B]) || straddles));
                 match m.len {
                     ..=6 if !self.pack_b && n.len * size >= 1024 => (32, usize::MAX),
                     _ if little_a && !self.pack_a => (512, L1_BYTES),

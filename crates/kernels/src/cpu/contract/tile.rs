@@ -6,6 +6,7 @@ use crate::cpu::copy::Matrix;
 use crate::simd::{Element, Entry, Routine, Vector, prefetch};
 
 /// A few rows of a product. The routine fixes how many.
+#[derive(Clone)]
 pub(super) struct Strip<T> {
     pub c: Matrix<T>,
     /// Null when there is nothing to add.
@@ -107,7 +108,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
             if !strip.is_plain() {
                 let spilled = sums;
                 return spill(
-                    strip,
+                    &strip.clone(),
                     col,
                     spilled.as_ptr().cast(),
                     [ROWS, WIDE * V::LANES],
@@ -169,8 +170,9 @@ impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
     type Args = Strip<T>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(strip: &Strip<T>) {
-        let mut col = 0;
+    unsafe fn run<V: Vector<Element = T>>(shared: &Strip<T>) {
+        // No store can change a copy, so its arithmetic moves out of the loops.
+        let (strip, mut col) = (&shared.clone(), 0);
         // SAFETY: the tiles cover the columns of the strip and no more.
         unsafe {
             // Few rows need wide tiles to have enough independent sums in flight.
@@ -187,6 +189,7 @@ impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
                 left => Self::tile::<V, 2, true>(strip, col, left - V::LANES),
             }
         }
+        shared.ahead.0.set(strip.ahead.0.get());
     }
 }
 
@@ -263,17 +266,20 @@ impl<T: Element, const ROWS: usize> Routine<T> for Dot<ROWS> {
     type Args = Strip<T>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(strip: &Strip<T>) {
-        let mut col = 0;
+    unsafe fn run<V: Vector<Element = T>>(shared: &Strip<T>) {
+        // No store can change a copy, so its arithmetic moves out of the loops.
+        let (strip, mut col) = (&shared.clone(), 0);
         // SAFETY: the tiles cover the columns of the strip and no more.
         unsafe {
-            while col + 2 < strip.cols {
-                Self::tile::<V, 4>(strip, col, (strip.cols - col).min(4));
+            while col + 4 <= strip.cols {
+                Self::tile::<V, 4>(strip, col, 4);
                 col += 4;
             }
-            if col < strip.cols {
-                Self::tile::<V, 2>(strip, col, strip.cols - col);
+            while col < strip.cols {
+                Self::tile::<V, 2>(strip, col, (strip.cols - col).min(2));
+                col += 2;
             }
         }
+        shared.ahead.0.set(strip.ahead.0.get());
     }
 }

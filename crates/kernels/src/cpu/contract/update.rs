@@ -16,7 +16,7 @@ use crate::threads;
 use crate::update::{Product, Rule, Update};
 
 /// The most rows and columns in a piece.
-const PIECE: [usize; 2] = [4, 512];
+const PIECE: [usize; 2] = [6, 512];
 
 pub(in crate::cpu) fn apply<T: Element>(
     update: &Update,
