@@ -1,6 +1,6 @@
 //! Gives each value a layout and a buffer, and writes the program.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use smallvec::SmallVec;
 use tapegrad_kernels::math::Binary;
@@ -25,15 +25,25 @@ pub(super) struct Emitted {
     pub nodes: Vec<Id>,
 }
 
+/// How widely a value's numbers are needed, which decides where they are kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    /// Inside one block of one stage: in that thread's scratch memory.
+    Block,
+    /// By the same block in later stages: in the arena, one block after another.
+    Stages,
+    /// Anywhere: in one layout at full size.
+    Whole,
+}
+
 struct Emitter<'a, 'g> {
     flow: &'a Flow<'g>,
     turned: Turned,
-    /// Each value's place at full size. A local value has a layout here but no buffer.
+    /// Each value's place at full size, which is real only if its reach is `Whole`.
     places: Vec<Located>,
     /// The value that holds each one's numbers: itself, unless it is a view.
     roots: Vec<usize>,
-    /// Whether a value is needed only inside its own block.
-    local: Vec<bool>,
+    reach: Vec<Reach>,
     out: Emitted,
 }
 
@@ -43,10 +53,10 @@ pub(super) fn emit(flow: &Flow<'_>, cuts: &[Option<Cut>], turned: Turned) -> Emi
         turned,
         places: Vec::new(),
         roots: Vec::new(),
-        local: Vec::new(),
+        reach: Vec::new(),
         out: Emitted::default(),
     };
-    emitter.lay_out();
+    emitter.lay_out(cuts);
     let mut members = vec![Vec::new(); cuts.len()];
     flow.values.iter().enumerate().for_each(|(number, value)| members[value.stage].push(number));
     for (members, cut) in members.iter().zip(cuts) {
@@ -72,7 +82,7 @@ impl Emitter<'_, '_> {
         )
     }
 
-    fn lay_out(&mut self) {
+    fn lay_out(&mut self, cuts: &[Option<Cut>]) {
         let values = &self.flow.values;
         let mut layouts: Vec<Layout> = Vec::with_capacity(values.len());
         for (number, value) in values.iter().enumerate() {
@@ -81,10 +91,23 @@ impl Emitter<'_, '_> {
                 .first()
                 .and_then(|&input| value.work.as_view(&layouts[input], &value.shape));
             self.roots.push(if view.is_some() { self.roots[value.inputs[0]] } else { number });
-            self.local.push(value.role == Role::Rows && value.output.is_none());
+            let in_blocks = value.role == Role::Rows && value.output.is_none();
+            self.reach.push(if in_blocks { Reach::Block } else { Reach::Whole });
             layouts.push(view.unwrap_or_else(|| self.own_layout(value, &value.shape)));
-            for root in value.inputs.iter().map(|&input| self.roots[input]) {
-                self.local[root] &= values[root].stage == value.stage;
+            let block_rows = |value: &Value<'_>| cuts[value.stage].map(|cut| cut.block_rows);
+            let split = split(self.flow, value);
+            for (number, &input) in value.inputs.iter().enumerate() {
+                let root = self.roots[input];
+                let same_cut = block_rows(value) == block_rows(&values[root])
+                    && split
+                        .as_ref()
+                        .is_some_and(|split| split.inputs[number] == values[input].row_axis);
+                let reach = match same_cut {
+                    true if value.stage == values[root].stage => Reach::Block,
+                    true => Reach::Stages,
+                    false => Reach::Whole,
+                };
+                self.reach[root] = self.reach[root].max(reach);
             }
         }
         for (number, (value, layout)) in values.iter().zip(layouts).enumerate() {
@@ -209,6 +232,44 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// Where a block of `height` rows finds a value that is cut along `axis`. `locals` has the
+    /// buffers of those in scratch memory.
+    fn in_block(
+        &self,
+        number: usize,
+        axis: Option<usize>,
+        height: usize,
+        locals: &HashMap<usize, u32>,
+    ) -> Located {
+        let (values, rows, root) = (&self.flow.values, self.flow.rows, self.roots[number]);
+        let Located { buffer, layout, .. } = self.places[number].clone();
+        if self.reach[root] == Reach::Whole {
+            let advance = axis.map_or(0, |axis| layout.strides[axis] * (layout.shape[axis] / rows));
+            return Located {
+                buffer,
+                layout: Layout { shape: cut(&layout.shape, axis, height, rows), ..layout },
+                advance,
+            };
+        }
+        let shape = |value: &Value<'_>| cut(&value.shape, value.row_axis, height, rows);
+        let views =
+            std::iter::successors(Some(number), |&view| values[view].inputs.first().copied())
+                .take_while(|&view| view != root);
+        let layout = views.collect::<SmallVec<[_; 4]>>().iter().rev().fold(
+            self.own_layout(&values[root], &shape(&values[root])),
+            |layout, &view| {
+                let view = &values[view];
+                view.work
+                    .as_view(&layout, &shape(view))
+                    .expect("a view at full size is one in a block")
+            },
+        );
+        match locals.get(&root) {
+            Some(&buffer) => Located::new(buffer, layout),
+            None => Located { buffer, layout, advance: values[root].len() / rows },
+        }
+    }
+
     /// The instructions for a block of `height` rows. If `fresh`, no other block shares its totals.
     fn block(
         &mut self,
@@ -217,82 +278,52 @@ impl Emitter<'_, '_> {
         totals: &HashMap<usize, Located>,
         fresh: bool,
     ) -> Vec<Instruction> {
-        let (flow, mut list, mut counted) = (self.flow, Vec::new(), 0);
-        let (mut locals, mut started) =
-            (HashMap::<usize, Located>::new(), std::collections::HashSet::new());
+        let (flow, mut list) = (self.flow, Vec::new());
+        let (mut locals, mut started) = (HashMap::new(), HashSet::new());
         for &number in members {
             let value = &flow.values[number];
-            let Some(split) = split(flow, value).filter(|_| value.role != Role::Total) else {
-                continue;
-            };
-            let in_block = |emitter: &Self, number: usize, axis: Option<usize>| {
-                let Located { buffer, layout, .. } = emitter.places[number].clone();
-                let advance =
-                    axis.map_or(0, |axis| layout.strides[axis] * (layout.shape[axis] / flow.rows));
-                Located {
-                    buffer,
-                    layout: Layout { shape: cut(&layout.shape, axis, height, flow.rows), ..layout },
-                    advance,
-                }
-            };
-            let input = |(input, axis): (&usize, &Option<usize>)| {
-                locals.get(input).cloned().unwrap_or_else(|| in_block(self, *input, *axis))
-            };
+            let computes = self.roots[number] == number && value.role != Role::Total;
+            let Some(split) = split(flow, value).filter(|_| computes) else { continue };
+            let inputs = value.inputs.iter().zip(&split.inputs);
             let inputs: SmallVec<[_; 4]> =
-                value.inputs.iter().zip(&split.inputs).map(input).collect();
+                inputs.map(|(&input, &axis)| self.in_block(input, axis, height, &locals)).collect();
             let mut inputs: SmallVec<[_; 4]> = inputs.iter().collect();
-            let shape = cut(&value.shape, split.out, height, flow.rows);
-            let new_local = |emitter: &mut Self| {
-                let layout = emitter.own_layout(value, &shape);
-                Located::new(emitter.buffer(Place::Local, 0, layout.len()), layout)
-            };
+            let before = list.len();
             let mut emit = |instruction| list.push(instruction);
-
-            if self.roots[number] != number {
-                if self.local[self.roots[number]] {
-                    let layout = value
-                        .work
-                        .as_view(&inputs[0].layout, &shape)
-                        .expect("a view at full size is one in a block");
-                    locals.insert(number, inputs[0].with_layout(layout));
-                }
-            } else if let Some(total) = totals.get(&number) {
-                match value.work {
-                    work if fresh && started.insert(total.buffer) => {
-                        lower(work, total, &inputs, &mut emit)
-                    }
-                    Work::Contract { pattern, sparse, .. } => {
-                        inputs.push(total);
-                        lower(
-                            Work::Contract {
-                                pattern,
-                                addend: true,
-                                epilogue: Epilogue::None,
-                                sparse,
-                            },
-                            total,
-                            &inputs,
-                            &mut emit,
+            match (totals.get(&number), value.work) {
+                (None, work) => {
+                    if self.reach[number] == Reach::Block {
+                        locals.insert(
+                            number,
+                            self.buffer(Place::Local, 0, value.len() / flow.rows * height),
                         );
                     }
-                    work => {
-                        let term = new_local(self);
-                        lower(work, &term, &inputs, &mut emit);
-                        emit(map(Formula::Binary(Binary::Add), total, &[total, &term]));
-                    }
+                    lower(
+                        work,
+                        &self.in_block(number, split.out, height, &locals),
+                        &inputs,
+                        &mut emit,
+                    );
                 }
-            } else if self.local[number] {
-                let out = new_local(self);
-                lower(value.work, &out, &inputs, &mut emit);
-                locals.insert(number, out);
-            } else {
-                lower(value.work, &in_block(self, number, split.out), &inputs, &mut emit);
+                (Some(total), work) if fresh && started.insert(total.buffer) => {
+                    lower(work, total, &inputs, &mut emit)
+                }
+                (Some(total), Work::Contract { pattern, sparse, .. }) => {
+                    inputs.push(total);
+                    let work =
+                        Work::Contract { pattern, addend: true, epilogue: Epilogue::None, sparse };
+                    lower(work, total, &inputs, &mut emit);
+                }
+                (Some(total), work) => {
+                    let term = Located::new(
+                        self.buffer(Place::Local, 0, value.len()),
+                        total.layout.clone(),
+                    );
+                    lower(work, &term, &inputs, &mut emit);
+                    emit(map(Formula::Binary(Binary::Add), total, &[total, &term]));
+                }
             }
-            let nodes = &mut self.out.nodes;
-            nodes.extend(std::iter::repeat_n(
-                value.node,
-                list.len() - std::mem::replace(&mut counted, list.len()),
-            ));
+            self.out.nodes.extend(std::iter::repeat_n(value.node, list.len() - before));
         }
         list
     }

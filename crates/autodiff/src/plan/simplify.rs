@@ -10,7 +10,7 @@ use tapegrad_kernels::{Dims, Formula};
 use super::flow::{Flow, Value};
 use super::lower::{Source, Work};
 use crate::graph::{Ancestry, Graph, Id, Op};
-use crate::tensor::shape::broadcast;
+use crate::tensor::shape::{broadcast, count};
 
 /// A node's value, and perhaps a smaller one that broadcasts to it.
 #[derive(Clone, Copy)]
@@ -50,6 +50,21 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
             Work::View(view) if view.is_broadcast(graph.shape(sources[0]), shape) => {
                 let (input, compact) = (full(&sources[0]), compact(&sources[0]));
                 Forms { full: Some(simplifier.add(Value::new(work, [input], shape, id))), compact }
+            }
+            // Sliding windows read an input many times, so it repays a copy in the best layout.
+            Work::View(_)
+                if matches!(graph.op(sources[0]), Op::Input(_))
+                    && count(shape) >= 4 * count(graph.shape(sources[0])) =>
+            {
+                let input = full(&sources[0]);
+                let copy = simplifier.add(Value::new(
+                    Work::Map(Formula::Copy),
+                    [input],
+                    graph.shape(sources[0]),
+                    id,
+                ));
+                let windows = simplifier.add(Value::new(work, [copy], shape, id));
+                Forms { full: Some(windows), compact: windows }
             }
             Work::Map(formula) => Forms {
                 full: None,

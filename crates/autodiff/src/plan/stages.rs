@@ -43,7 +43,20 @@ pub(super) fn schedule(
     let cut = |(stage, members): (usize, &Vec<_>)| {
         (stage % 2 == 1).then(|| choose_cut(flow, members, number_size, turned))?
     };
-    let cuts: Vec<_> = members.iter().enumerate().map(cut).collect();
+    let mut cuts: Vec<_> = members.iter().enumerate().map(cut).collect();
+    // Stages that cut alike can pass values on block by block, so close ones follow the busiest.
+    let effort =
+        |stage: &usize| members[*stage].iter().map(|value| flow.effort(value)).sum::<usize>();
+    let busiest = (0..cuts.len()).filter(|&stage| cuts[stage].is_some()).max_by_key(effort);
+    if let Some(Cut { block_rows, .. }) = busiest.and_then(|stage| cuts[stage]) {
+        for cut in cuts
+            .iter_mut()
+            .flatten()
+            .filter(|cut| (block_rows / 2..=4 * block_rows).contains(&cut.block_rows))
+        {
+            *cut = Cut { block_rows, groups: cut.groups.min(flow.rows.div_ceil(block_rows)) };
+        }
+    }
     // Stages without a cut join up, which keeps the order in which the user's code made values.
     let mut first_uncut = 0;
     let joined: Vec<_> = (0..cuts.len())
@@ -128,7 +141,7 @@ fn choose_cut(
     let effort: usize =
         working().filter(|value| value.role != Role::Total).map(|value| flow.effort(value)).sum();
 
-let products: usize = working().map(|value| flow.products(value)).sum();
+    let products: usize = working().map(|value| flow.products(value)).sum();
     let weights = working().filter(|value| flow.products(value) > 0).map(|value| {
         let lens = value.inputs[..2].iter().map(|&input| &flow.values[input]).chain([*value]);
         lens.filter(|it| it.row_axis.is_none()).map(|it| it.len()).sum::<usize>()
@@ -145,12 +158,14 @@ let products: usize = working().map(|value| flow.products(value)).sum();
     let fitting = BLOCK_BYTES / (touched * number_size / rows).max(1);
     // Turned values have the rows of a block side by side, and those must fill cache lines.
     let has_turned = working().any(|value| turned.includes(flow, value));
-    let unit = if !has_turned {
-        1
-    } else if rows < 32 {
-        8
-    } else {
-        16
+    // So do values that a transpose has left with their rows along the last axis.
+    let has_transposed = working()
+        .any(|value| value.row_axis.is_some_and(|axis| axis > 0 && axis + 1 == value.shape.len()));
+    let unit = match (has_turned, has_transposed) {
+        (true, _) if rows < 32 || fitting < 8 => 8,
+        (true, _) => 16,
+        (false, true) => 32,
+        (false, false) => 1,
     };
 
     // Each group adds a copy of the sums to clear and merge, which must stay a small share.

@@ -7,28 +7,38 @@ use tapegrad_kernels::{Rule, Update};
 fn by_loops(a: &Tensor<f64>, b: &Tensor<f64>) -> Tensor<f64> {
     let (depth, cols) = (b.shape()[0], b.shape()[1]);
     let (left, right) = (a.to_vec(), b.to_vec());
-    let entry = |i: usize| (0..depth).map(|k| left[i / cols * depth + k] * right[k * cols + i % cols]).sum();
+    let entry = |i: usize| {
+        (0..depth).map(|k| left[i / cols * depth + k] * right[k * cols + i % cols]).sum()
+    };
     Tensor::from_fn([a.shape()[0], cols], entry)
 }
 
 #[track_caller]
 fn assert_close<T: Float>(got: &Tensor<T>, expected: &Tensor<f64>) {
-    let tolerance = 200.0 * T::epsilon().as_f64() * expected.values().iter().fold(1.0_f64, |a, b| a.max(b.abs()));
-    assert!((&got.cast() - expected).values().iter().all(|gap| gap.abs() <= tolerance), "{got:?}\n{expected:?}");
+    let tolerance = 200.0
+        * T::epsilon().as_f64()
+        * expected.values().iter().fold(1.0_f64, |a, b| a.max(b.abs()));
+    assert!(
+        (&got.cast() - expected).values().iter().all(|gap| gap.abs() <= tolerance),
+        "{got:?}\n{expected:?}"
+    );
 }
 
 fn skip_zeros<T: Float>() {
     let rng = &mut seeded(0);
     for [m, k, n] in [[270, 70, 101], [64, 1030, 97], [97, 129, 200]] {
-        let (a, b) = (Tensor::<f64>::randn([k, m], rng).transpose(0, 1), Tensor::randn([k, n], rng));
+        let (a, b) =
+            (Tensor::<f64>::randn([k, m], rng).transpose(0, 1), Tensor::randn([k, n], rng));
         let bias = Tensor::<f64>::randn([n], rng);
         let expected = by_loops(&a.map(|x| x.max(0.0)), &b);
         let (a, b, narrow_bias) = (a.cast::<T>(), b.cast::<T>(), bias.cast::<T>());
         for mut runner in [Runner::new(), Runner::direct()] {
-            let on_the_left = runner.eval(|tape| (tape.input(&a).relu().matmul(&b) + &narrow_bias).abs());
+            let on_the_left =
+                runner.eval(|tape| (tape.input(&a).relu().matmul(&b) + &narrow_bias).abs());
             assert_close(&on_the_left, &(&expected + &bias).map(f64::abs));
             let turned = a.transpose(0, 1);
-            let on_the_right = runner.eval(|tape| tape.input(&b).t().matmul(tape.input(&turned).relu()));
+            let on_the_right =
+                runner.eval(|tape| tape.input(&b).t().matmul(tape.input(&turned).relu()));
             assert_close(&on_the_right, &expected.transpose(0, 1));
         }
         let product = || Tape::new().input(&a).relu().matmul(&b).value();
@@ -49,16 +59,23 @@ fn an_update_from_factors_equals_one_from_their_product() {
     for (rule, l2) in [(Rule::Sgd, 0.0), (Rule::Sgd, 0.1), (adam, 0.0)] {
         for [rows, inputs, outputs] in [[1, 400, 25], [1, 700, 67], [3, 45, 131], [16, 531, 203]] {
             let mut weight = Param::<f64>::new(Tensor::randn([outputs, inputs], rng));
-            let (x, upstream) = (Tensor::randn([rows, inputs], rng), Tensor::randn([rows, outputs], rng));
+            let (x, upstream) =
+                (Tensor::randn([rows, inputs], rng), Tensor::randn([rows, outputs], rng));
             let mut runner = Runner::new();
             runner.keep_factors(true);
-            let results = runner.differentiate(|tape| (tape.input(&x).linear(&weight) * &upstream).sum());
+            let results =
+                runner.differentiate(|tape| (tape.input(&x).linear(&weight) * &upstream).sum());
             let gradient = by_loops(&upstream.transpose(0, 1), &x);
 
             let update = Update { l2, gradient_scale: rng.random(), ..Update::new(rule, 0.1) };
             let mut states = [0, 1].map(|_| vec![0.5; rule.moments() * outputs * inputs]);
             let mut expected = weight.value().clone();
-            f64::backend().update(&update, expected.values_mut(), &gradient.values(), &mut states[0]);
+            f64::backend().update(
+                &update,
+                expected.values_mut(),
+                &gradient.values(),
+                &mut states[0],
+            );
             let factors = results.gradient_factors(weight.id()).expect("the batch is small");
             f64::backend().update_by_product(&update, weight.values_mut(), factors, &mut states[1]);
             assert_close(weight.value(), &expected);
@@ -78,6 +95,9 @@ fn finite_factors_do_not_hide_a_product_that_overflows() {
         let x = Tensor::full([1, 64], size);
         let results = runner.differentiate(|tape| (tape.input(&x).linear(&weight) * &x).sum());
         assert_eq!(results.is_finite(), is_finite, "{size}");
-        assert_eq!(results.fault().map(|fault| (fault.op.as_str(), fault.backward)), (!is_finite).then_some(("matmul", true)));
+        assert_eq!(
+            results.fault().map(|fault| (fault.op.as_str(), fault.backward)),
+            (!is_finite).then_some(("matmul", true))
+        );
     }
 }

@@ -103,8 +103,10 @@ impl<T: Element> Backend<T> for Cpu {
         let stage = |stage: &Stage| match stage {
             Stage::Whole(instruction) => cycles(std::slice::from_ref(instruction)),
             // With one block a group, all wait for the full ones.
-Stage::Blocks(it) if it.groups * it.block_rows >= it.rows => cycles(&it.body) * it.groups as f64,
-Stage::Blocks(it) => {
+            Stage::Blocks(it) if it.groups * it.block_rows >= it.rows => {
+                cycles(&it.body) * it.groups as f64
+            }
+            Stage::Blocks(it) => {
                 cycles(&it.body) * (it.rows / it.block_rows) as f64 + cycles(&it.tail)
             }
             Stage::Call(_) => 0.0,
