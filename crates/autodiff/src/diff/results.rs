@@ -17,15 +17,18 @@ pub struct Results<T = f32> {
     pub(super) tensors: Vec<Tensor<T>>,
     pub(super) outputs: Range<usize>,
     pub(super) assigned: ByParam<usize>,
-    pub(super) gradients: ByParam<Held<T>>,
+    pub(super) gradients: ByParam<Held>,
+    /// By the position of two factors: their product, once somebody has asked for it.
+    pub(super) products: Vec<OnceLock<Tensor<T>>>,
     pub(super) not_finite: Option<Option<Fault>>,
 }
 
 /// Where a gradient is among the tensors.
-pub(super) enum Held<T> {
+#[derive(Clone, Copy)]
+pub(super) enum Held {
     Whole(usize),
-    /// As two factors, from this position on, and their product once somebody has asked for it.
-    Factors(usize, OnceLock<Box<Tensor<T>>>),
+    /// As two factors, from this position on.
+    Factors(usize),
 }
 
 /// The two factors of a gradient, if they are far smaller than it is: those of a weight matrix
@@ -53,6 +56,7 @@ impl<T> Default for Results<T> {
             outputs: 0..0,
             assigned: ByParam::default(),
             gradients: ByParam::default(),
+            products: Vec::new(),
             not_finite: None,
         }
     }
@@ -85,16 +89,15 @@ impl<T: Float> Results<T> {
     /// The gradient by a parameter, if it has one.
     #[inline]
     pub fn gradient(&self, param: ParamId) -> Option<&Tensor<T>> {
-        self.gradients.get(param).map(|held| self.whole(held))
+        self.gradients.get(param).map(|&held| self.whole(held))
     }
 
     /// The same, to change before it is applied.
     pub fn gradient_mut(&mut self, param: ParamId) -> Option<&mut [T]> {
         self.gradient(param)?;
-        let position = self.gradients.position(param)?;
-        match &mut self.gradients.entries[position].1 {
-            Held::Whole(position) => Some(self.tensors[*position].values_mut()),
-            Held::Factors(_, product) => Some(product.get_mut()?.values_mut()),
+        match *self.gradients.get(param)? {
+            Held::Whole(position) => Some(self.tensors[position].values_mut()),
+            Held::Factors(position) => Some(self.products[position].get_mut()?.values_mut()),
         }
     }
 
@@ -102,16 +105,16 @@ impl<T: Float> Results<T> {
     /// [`Runner::keep_factors`](crate::Runner::keep_factors).
     #[inline]
     pub fn gradient_factors(&self, param: ParamId) -> Option<Product<'_, T>> {
-        let Held::Factors(position, product) = self.gradients.get(param)? else { return None };
-        let (left, right) = (&self.tensors[*position], &self.tensors[position + 1]);
+        let Held::Factors(position) = *self.gradients.get(param)? else { return None };
+        let (left, right) = (&self.tensors[position], &self.tensors[position + 1]);
         let factors =
             Product { left: left.as_slice()?, right: right.as_slice()?, terms: left.shape()[0] };
-        product.get().is_none().then_some(factors)
+        self.products[position].get().is_none().then_some(factors)
     }
 
     /// Every gradient, in the order in which the parameters were first used.
     pub fn gradients(&self) -> impl ExactSizeIterator<Item = (ParamId, &Tensor<T>)> {
-        self.gradients.entries.iter().map(|(param, held)| (*param, self.whole(held)))
+        self.gradients.entries.iter().map(|&(param, held)| (param, self.whole(held)))
     }
 
     /// After [`Runner::differentiate`](crate::Runner::differentiate): whether the loss, every
@@ -127,20 +130,18 @@ impl<T: Float> Results<T> {
         self.not_finite.as_ref()?.as_ref()
     }
 
-    #[inline]
-    fn whole<'a>(&'a self, held: &'a Held<T>) -> &'a Tensor<T> {
-        match *held {
+    #[inline(always)]
+    fn whole(&self, held: Held) -> &Tensor<T> {
+        match held {
             Held::Whole(position) => &self.tensors[position],
-            Held::Factors(position, ref product) => product.get_or_init(|| {
-                let tape = Tape::new();
-                Box::new(
-                    tape.input(&self.tensors[position])
-                        .t()
-                        .matmul(&self.tensors[position + 1])
-                        .value(),
-                )
-            }),
+            Held::Factors(position) => self.product(position),
         }
+    }
+
+    #[inline(never)]
+    fn product(&self, position: usize) -> &Tensor<T> {
+        let (left, right) = (&self.tensors[position], &self.tensors[position + 1]);
+        self.products[position].get_or_init(|| Tape::new().input(left).t().matmul(right).value())
     }
 
     /// Checks what a training step relies on.
@@ -152,8 +153,8 @@ impl<T: Float> Results<T> {
         };
         self.value().is_finite()
             && self.assigned.entries.iter().all(|entry| self.tensors[entry.1].is_finite())
-            && self.gradients.entries.iter().all(|(_, held)| {
-                matches!(*held, Held::Factors(position, _) if self.tensors[position..][..2].iter().all(is_moderate))
+            && self.gradients.entries.iter().all(|&(_, held)| {
+matches!(held, Held::Factors(position) if self.tensors[position..][..2].iter().all(is_moderate))
                     || self.whole(held).is_finite()
             })
     }

@@ -250,7 +250,11 @@ impl<T: Float> Runner<T> {
             match count {
                 0 => {}
                 1 => results.gradients.push(entry.0, Held::Whole(position)),
-                _ => results.gradients.push(entry.0, Held::Factors(position, OnceLock::new())),
+                _ => {
+                    results.products.resize_with(results.tensors.len(), OnceLock::new);
+                    results.products[position].take();
+                    results.gradients.push(entry.0, Held::Factors(position));
+                }
             }
             position += count;
         }

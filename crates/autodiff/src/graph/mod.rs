@@ -30,6 +30,12 @@ pub(crate) struct Node {
 
 const _: () = assert!(size_of::<Node>() == 16);
 
+/// Takes ops by value, so that callers can keep them in registers.
+#[inline(never)]
+fn same_op(a: Op, b: Op) -> bool {
+    a == b
+}
+
 impl Node {
     /// The same as `==`, but a caller that knows its op pays for that op's fields alone.
     #[inline(always)]
@@ -42,7 +48,7 @@ impl Node {
                 (Op::Unary(a), Op::Unary(b)) => a == b,
                 (Op::Binary(a), Op::Binary(b)) => a == b,
                 (Op::Contract(a), Op::Contract(b)) => a == b,
-                (a, b) => a == b,
+                (a, b) => same_op(a, b),
             }
     }
 

@@ -133,9 +133,15 @@ impl Recorder {
     ) -> Result<Id, String> {
         if self.expecting(node, site).is_none() {
             let shape = shape(self.graph())?;
-            self.append(node, site, shape)?;
+            self.append(node.op, node.args, site, shape)?;
         }
         Ok(self.advance())
+    }
+
+    /// The next node, if its inputs go in the links.
+    #[inline(always)]
+    fn linked(&self, op: Op, inputs: &[Id]) -> Node {
+        Node { op, args: [self.cursor.links as u32, (self.cursor.links + inputs.len()) as u32] }
     }
 
     /// Records a node that states its shape and keeps its inputs in the links.
@@ -149,39 +155,45 @@ impl Recorder {
         site: Site,
     ) -> Result<Id, String> {
         let Cursor { nodes, links, views: first_view } = self.cursor;
-        let node = Node { op, args: [links as u32, (links + inputs.len()) as u32] };
-        let expected = self.expecting(node, site).is_some_and(|graph| {
-            same(graph.shape(nodes as Id), shape)
-                && inputs.iter().zip(&graph.links[links..]).all(|(a, b)| a == b)
-                && views.iter().zip(&graph.views[first_view..]).all(|(a, b)| a == b)
-        });
+        let node = self.linked(op, inputs);
+        let expected = match self.expecting(node, site) {
+            Some(graph) => {
+                same(graph.shape(nodes as Id), shape)
+                    && (inputs.is_empty()
+                        || inputs.iter().zip(&graph.links[links..]).all(|(a, b)| a == b))
+                    && (views.is_empty() || graph.views[first_view..].starts_with(views))
+            }
+            None => false,
+        };
         if !expected {
-            self.append_declared(node, inputs, views, shape, site)?;
+            self.append_declared(op, inputs, views, shape, site)?;
         }
         self.cursor.links += inputs.len();
         self.cursor.views += views.len();
         Ok(self.advance())
     }
 
+    #[inline(never)]
     fn append_declared(
         &mut self,
-        node: Node,
+        op: Op,
         inputs: &[Id],
         views: &[Reindex],
         shape: &[usize],
         site: Site,
     ) -> Result<(), String> {
+        let node = self.linked(op, inputs);
         let shape = match inputs.first() {
             Some(&first) if same(self.graph().shape(first), shape) => ShapeOf::Node(first),
             _ => ShapeOf::New(Dims::from_slice(shape)),
         };
-        self.append(node, site, shape)?;
+        self.append(op, node.args, site, shape)?;
         self.own.links.extend_from_slice(inputs);
         self.own.views.extend_from_slice(views);
         Ok(())
     }
 
-    fn append(&mut self, node: Node, site: Site, shape: ShapeOf) -> Result<(), String> {
+    fn append(&mut self, op: Op, args: [u32; 2], site: Site, shape: ShapeOf) -> Result<(), String> {
         if self.cursor.nodes.max(self.cursor.links) >= i32::MAX as usize {
             return Err("the tape is full, at 2³¹ nodes".to_owned());
         }
@@ -201,7 +213,7 @@ impl Recorder {
         let site = self.origin.or(self.model).map_or(site, |cause| graph.site(cause));
         let origin = self.origin.or_else(|| graph.origin(self.model?));
         graph.details.push(Detail { site, shape, origin: origin.unwrap_or(NO_ORIGIN) });
-        graph.nodes.push(node);
+        graph.nodes.push(Node { op, args });
         Ok(())
     }
 }

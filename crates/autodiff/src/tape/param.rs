@@ -128,7 +128,7 @@ impl<V> Default for ByParam<V> {
 impl<V> ByParam<V> {
     const SCANNED: usize = 16;
 
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, id: ParamId) -> Option<usize> {
         let scanned = self.entries.iter().take(Self::SCANNED).position(|entry| entry.0 == id);
         if scanned.is_some() || self.index.is_empty() {
@@ -138,13 +138,13 @@ impl<V> ByParam<V> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: ParamId) -> Option<&V> {
         self.position(id).map(|position| &self.entries[position].1)
     }
 
     /// Adds an entry for a parameter that has none.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: ParamId, value: V) {
         if self.entries.len() >= Self::SCANNED {
             self.index.insert(id, self.entries.len());

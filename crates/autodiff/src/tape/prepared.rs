@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+
 use tapegrad_kernels::{Float, Prepared};
 
 use crate::plan::lower::{Located, Work, lower};
@@ -15,19 +15,22 @@ use crate::tensor::Layout;
 /// Each thread starts afresh once it has met this many.
 const REMEMBERED: usize = 2048;
 
+type Known = FxHashMap<Box<[u64]>, Box<dyn Any>>;
 type Kernels<T> = Vec<Box<dyn Prepared<T>>>;
 
 /// Everything that decides the kernels, as words. `Hash` spells values out without ambiguity.
 #[derive(Default)]
-struct Signature(SmallVec<[u64; 32]>);
+struct Signature(Vec<u64>);
 
 impl Hasher for Signature {
+    #[inline]
     fn write(&mut self, bytes: &[u8]) {
         for chunk in bytes.chunks(8) {
             self.0.push(chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)));
         }
     }
 
+    #[inline]
     fn write_usize(&mut self, word: usize) {
         self.0.push(word as u64);
     }
@@ -38,7 +41,8 @@ impl Hasher for Signature {
 }
 
 thread_local! {
-    static KNOWN: RefCell<FxHashMap<Box<[u64]>, Box<dyn Any>>> = RefCell::default();
+    /// With the latest signature, whose memory serves the next.
+static KNOWN: RefCell<(Known, Signature)> = RefCell::default();
 }
 
 /// Computes `work` into the dense `output` of `shape`. Each input's slice starts at its first element.
@@ -49,15 +53,18 @@ pub(super) fn run<T: Float>(
     output: &mut [T],
     inputs: &[&[T]],
 ) {
-    let mut signature = Signature::default();
-    (size_of::<T>(), work, layouts.len()).hash(&mut signature);
-    for dims in
-        layouts.iter().flat_map(|layout| [&layout.shape[..], &layout.strides]).chain([shape])
-    {
-        signature.write_usize(dims.len());
-        dims.iter().for_each(|&dim| signature.write_usize(dim));
-    }
-    KNOWN.with_borrow_mut(|known| {
+    KNOWN.with_borrow_mut(|(known, signature)| {
+        signature.0.clear();
+        (size_of::<T>(), work, layouts.len()).hash(signature);
+        let mut spell = |dims: &[usize]| {
+            signature.write_usize(dims.len());
+            signature.0.extend(dims.iter().map(|&dim| dim as u64));
+        };
+        spell(shape);
+        for layout in layouts {
+            spell(&layout.shape);
+            spell(&layout.strides);
+        }
         let kernels = match known.get(&signature.0[..]) {
             Some(kernels) => kernels,
             None => {

@@ -113,7 +113,7 @@ impl<'t, T: Float> Var<'t, T> {
 
     /// Records a node on the same tape. `shape` checks the inputs, and `name` heads its refusal.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn derive(
         self,
         name: &str,

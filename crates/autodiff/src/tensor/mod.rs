@@ -225,7 +225,7 @@ impl<T: Float> Tensor<T> {
     }
 
     /// Whether no element is NaN or infinite.
-    #[inline]
+    #[inline(always)]
     pub fn is_finite(&self) -> bool {
         match self.as_slice() {
             // So few are quicker to look at than to hand over.
