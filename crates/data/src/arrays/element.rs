@@ -7,7 +7,7 @@ use tapegrad_autodiff::{Float, Tensor};
 use crate::error::{DataError, Result};
 
 const MAX_VALUES: u64 = 1 << 32;
-const MAX_AXES: usize = 32;
+const MAX_AXES: usize = 16;
 const BLOCK_BYTES: u64 = 1 << 16;
 
 /// A stored number type, in NumPy's terms.
