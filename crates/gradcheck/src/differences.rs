@@ -40,10 +40,14 @@ impl Stencil {
         Estimate { slope: self.slope, error, doubt: error, step: self.step }
     }
 
-    /// A sharper estimate, from how well the next `wider` stencil bears this one out.
-    pub fn estimate_beside(&self, wider: &Self, noise: f64) -> Estimate {
-        let error = (self.slope - wider.slope).abs() + noise / self.step;
-        let doubt = error + self.roughness / self.step + wider.roughness / wider.step;
+    /// A sharper estimate, from how well the next `wider` stencil bears this one out. `seen` is the
+    /// greatest roughness at finer steps.
+    pub fn estimate_beside(&self, wider: &Self, noise: f64, seen: f64) -> Estimate {
+        let unexplained = (self.slope - wider.slope).abs() + seen / self.step;
+        // Truncation shrinks as step⁴, so most of that is the wider stencil's. Take step² to be safe.
+        let error = unexplained * (self.step / wider.step).powi(2) + noise / self.step;
+        let doubt =
+            unexplained + (noise + self.roughness) / self.step + wider.roughness / wider.step;
         Estimate { slope: self.slope, error, doubt, step: self.step }
     }
 }

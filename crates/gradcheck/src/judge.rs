@@ -3,6 +3,8 @@
 //! Agreement at any step counts, since it does not come by chance. Disagreement often does: from
 //! rounding, a kink or a step that is too wide. So it must survive every test here.
 
+use std::f64::consts::{FRAC_1_PI, LN_2, SQRT_2};
+
 use tapegrad_autodiff::inspect::OpSite;
 
 use crate::differences::{Estimate, Stencil};
@@ -161,7 +163,11 @@ impl Trial<'_, '_> {
         let surest = (0..rungs.len()).min_by(|&a, &b| rungs[a].doubt.total_cmp(&rungs[b].doubt));
         rungs.truncate(surest.map_or(0, |surest| surest + 1));
         let best = rungs.last().copied().unwrap_or(estimate);
-        if self.weigh(self.claim, &best) == Verdict::Wrong {
+        // If a finer step sides with the claim, the best one has only passed over the features.
+        let near = 0.25 * (self.claim - best.slope).abs();
+        let supports =
+            |rung: &Estimate| rung.doubt < near && (self.claim - rung.slope).abs() < near;
+        if self.weigh(self.claim, &best) == Verdict::Wrong && !rungs.iter().any(supports) {
             for rung in rungs.iter().rev() {
                 let is_sharp = rung.doubt < 0.01 * (self.claim - rung.slope).abs();
                 if (rung.step == best.step || is_sharp) && self.is_refuted_by(rung) {
@@ -177,13 +183,13 @@ impl Trial<'_, '_> {
 
     /// Tries ever wider steps. It gives the first estimate that agrees, or else all of them.
     fn climb(&mut self) -> Result<Estimate, Vec<Estimate>> {
-        let (first_step, mut noise) = (self.first_step(), self.subject.noise);
+        let (first_step, noise, mut seen) = (self.first_step(), self.subject.noise, 0.0_f64);
         let drowned = (noise / self.typical.max(self.claim.abs())).min(first_step / RATIO);
         let mut here = self.stencil(drowned.max(4.0 * self.subject.epsilon * self.size));
         let (mut rungs, mut least) = (Vec::<Estimate>::new(), f64::INFINITY);
         while here.step < 1e6 * self.scale.max(1.0) {
             let wider = self.stencil(here.step * RATIO);
-            let rung = here.estimate_beside(&wider, noise);
+            let rung = here.estimate_beside(&wider, noise, seen);
             // Far out, the steps pass over the function's features and see only its trend.
             let strays = |finer: &Estimate| {
                 (finer.slope - rung.slope).abs() > 4.0 * (finer.doubt + rung.doubt)
@@ -205,7 +211,7 @@ impl Trial<'_, '_> {
                     break;
                 }
             }
-            noise = noise.max(here.roughness);
+            seen = seen.max(here.roughness);
             here = wider;
         }
         Err(rungs)
@@ -214,22 +220,31 @@ impl Trial<'_, '_> {
     /// A difference is the mean slope over its step. So it refutes the claim only if the claim
     /// itself is steady across that step, which it is not at a kink or a narrow feature.
     fn is_refuted_by(&mut self, rung: &Estimate) -> bool {
-        let claims = [-2.0, -1.0, 0.0, 1.0, 2.0]
-            .map(|steps| self.function.claim_at(self.line, steps * rung.step));
-        let [far_left, left, centre, right, far_right] = claims;
-        let bend =
-            (left + right - 2.0 * centre).abs() + (far_left + far_right - 2.0 * centre).abs();
-        let swing = (far_right - far_left).abs().max((right - left).abs());
+        if self.known_kink(rung.step).is_some() {
+            return false;
+        }
+        let (centre, mut bend, mut swing) = (self.function.claim_at(self.line, 0.0), 0.0, 0.0_f64);
+        // The distances have no common measure, so a periodic claim cannot look steady.
+        for steps in [2.0, SQRT_2, LN_2, FRAC_1_PI] {
+            let [left, right] =
+                [-steps, steps].map(|steps| self.function.claim_at(self.line, steps * rung.step));
+            bend += (left + right - 2.0 * centre).abs();
+            swing = swing.max((right - left).abs());
+        }
         let size = swing.max(centre.abs()).max(rung.slope.abs()).max(f64::MIN_POSITIVE);
         let doubt = rung.doubt + bend + swing * (swing / size);
         self.weigh(self.claim, &Estimate { doubt, ..*rung }) == Verdict::Wrong
     }
 
+    /// An op that takes another branch within a stencil of this step.
+    fn known_kink(&self, step: f64) -> Option<OpSite> {
+        [2.0, -2.0].into_iter().find_map(|steps| self.function.kink(self.line, steps * step))
+    }
+
     /// Whether the point is at a kink, and if so, in which op if that is known.
     fn kink(&mut self) -> Option<Option<OpSite>> {
-        let (line, step) = (self.line, self.first_step());
-        let known =
-            [2.0, -2.0].into_iter().find_map(|steps| self.function.kink(line, steps * step));
+        let step = self.first_step();
+        let known = self.known_kink(step);
         if known.is_some() {
             return Some(known);
         }

@@ -34,6 +34,8 @@ fn three_opinions_agree_on_random_networks() {
             1 => Objective::SquaredError(Identity, &targets),
             2 => Objective::SquaredError(activation, &targets),
             3 => Objective::Logistic(&targets),
+            // One class has a gradient of zero, which nothing can be relative to.
+            _ if outputs == 1 => Objective::Logistic(&targets),
             _ => Objective::CrossEntropy(&labels),
         };
         let report =

@@ -2,7 +2,7 @@
 
 use tapegrad_autodiff::{CustomOp, Elementwise, Math, Tensor, Var, seeded};
 use tapegrad_gradcheck::{GradCheck, Pattern, Report, Verdict};
-use tapegrad_nn::{Activation, Layer};
+use tapegrad_nn::{Activation, Layer, Module};
 
 use crate::by_hand::network;
 
@@ -121,7 +121,10 @@ const FUNCTIONS: [Function; 5] = [
 /// The op checked alone, and in the middle of ten layers.
 fn reports(function: Function, mistake: Mistake, order: usize) -> [Report; 2] {
     let rng = &mut seeded(3);
-    let (model, inputs) = (network(&[4; 11], Activation::Tanh, rng), Tensor::randn([4, 4], rng));
+    let (mut model, inputs) =
+        (network(&[4; 11], Activation::Tanh, rng), Tensor::randn([4, 4], rng));
+    // The gradient of the first layer passes through all the others.
+    model.layers[1..].iter_mut().for_each(Module::freeze);
     let alone =
         GradCheck::of(|[x]| Planted(function, mistake).apply([x]).sin()).at([inputs.clone()]);
     let deep = GradCheck::module(&model, |model, tape| {
