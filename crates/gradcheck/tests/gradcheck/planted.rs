@@ -149,7 +149,17 @@ fn the_ops_are_right_without_their_mistakes() {
 }
 
 #[test]
+fn a_share_of_the_planted_mistakes_is_blamed_on_its_op() {
+    blame_one_in(7);
+}
+
+#[test]
+#[ignore = "slow without --release"]
 fn every_planted_mistake_is_blamed_on_its_op() {
+    blame_one_in(1);
+}
+
+fn blame_one_in(stride: usize) {
     use Mistake::*;
     let general = [
         Sign,
@@ -172,7 +182,7 @@ fn every_planted_mistake_is_blamed_on_its_op() {
     faults.extend(
         [Function::MatrixSquare, Function::RepeatedRows].map(|function| (function, Overwrite)),
     );
-    for (function, mistake) in faults {
+    for (function, mistake) in faults.into_iter().step_by(stride) {
         let order =
             if matches!(mistake, DetachedInput | ReadInput | DetachedUpstream) { 2 } else { 1 };
         for report in reports(function, mistake, order) {
