@@ -1,6 +1,7 @@
 //! The `tapegrad` command. Each subcommand is a module with its `Args` and their `run`.
 
 mod bench;
+mod check;
 mod predict;
 mod reading;
 mod train;
@@ -18,6 +19,7 @@ use clap::Parser;
 enum Command {
     Train(train::Args),
     Predict(predict::Args),
+    Check(check::Args),
     Bench(bench::Args),
 }
 
@@ -27,6 +29,7 @@ impl Command {
         match self {
             Self::Train(args) => args.run(out)?,
             Self::Predict(args) => args.run(out)?,
+            Self::Check(args) => args.run(out)?,
             Self::Bench(args) => args.run(out)?,
         }
         Ok(out.flush()?)
