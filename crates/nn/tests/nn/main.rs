@@ -4,6 +4,9 @@
 mod checkpoints;
 mod experiments;
 mod fit;
+mod layers;
+#[cfg(feature = "files")]
+mod layers_pytorch;
 mod modules;
 mod optimizers;
 mod replay;
