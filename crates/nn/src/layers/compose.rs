@@ -23,9 +23,20 @@ use crate::{Layer, Module};
 /// ```
 #[derive(Default, Module)]
 pub struct Sequential<T: Float = f32> {
-    /// From the input to the output.
     #[module(flatten)]
-    pub layers: Vec<Box<dyn Layer<T> + Send + Sync>>,
+    layers: Vec<Box<dyn Stage<T>>>,
+}
+
+/// A boxed layer that still reports mistakes at the user's line, which `dyn Layer` would lose.
+trait Stage<T: Float>: Module<T> + Send + Sync {
+    #[track_caller]
+    fn apply<'t>(&self, x: Var<'t, T>) -> Var<'t, T>;
+}
+
+impl<T: Float, L: Layer<T> + Send + Sync> Stage<T> for L {
+    fn apply<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        self.forward(x)
+    }
 }
 
 impl<T: Float> Sequential<T> {
@@ -43,8 +54,11 @@ impl<T: Float> Sequential<T> {
 
 impl<T: Float> Layer<T> for Sequential<T> {
     #[track_caller]
-    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
-        self.layers.forward(x)
+    fn forward<'t>(&self, mut x: Var<'t, T>) -> Var<'t, T> {
+        for layer in &self.layers {
+            x = Stage::apply(&**layer, x);
+        }
+        x
     }
 }
 

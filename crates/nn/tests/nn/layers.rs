@@ -110,6 +110,15 @@ fn a_model_with_two_inputs_and_two_outputs_learns_both() {
 }
 
 #[test]
+fn a_fault_inside_a_sequence_points_at_the_callers_line() {
+    let (tape, norm) = (Tape::<f64>::new(), RmsNorm { epsilon: 0.0, ..RmsNorm::new(2) });
+    let model = Sequential::new().then((Flatten, norm));
+    let (y, line) = (model.forward(tape.input(&Tensor::zeros([1, 2]))), line!());
+    let fault = y.find_fault().unwrap().to_string();
+    assert!(fault.contains(&format!("{}:{line}:", file!())), "{fault}");
+}
+
+#[test]
 fn shapes_that_would_broadcast_or_misfit_are_refused() {
     fn refuses(layer: impl Layer, shape: &[usize], reason: &str) {
         let tape = Tape::new();

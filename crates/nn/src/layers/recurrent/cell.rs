@@ -34,10 +34,16 @@ impl<'t, T: Float> State<'t, T> for LstmState<'t, T> {
     fn scan(self, x: Var<'t, T>, times: &[usize], weights: [Var<'t, T>; 4]) -> Vec<Self> {
         let [weight_ih, weight_hh, bias_ih, bias_hh] = weights;
         let (Self { mut hidden, mut cell }, mut states) = (self, Vec::with_capacity(times.len()));
-        let projected = x.linear(weight_ih) + (bias_ih + bias_hh);
+        // A product for each gate takes its activation as an epilogue, and needs no gradients joined.
+        let (from_input, from_hidden) = (weight_ih.chunk::<4>(0), weight_hh.chunk::<4>(0));
+        let mut projected = (bias_ih + bias_hh).chunk::<4>(0);
+        for (gate, weight) in projected.iter_mut().zip(from_input) {
+            *gate = x.linear(weight) + *gate;
+        }
         for &time in times {
-            let gates = hidden.linear(weight_hh) + projected.at(1, time);
-            let [input, forget, candidate, output] = gates.chunk(-1);
+            let [input, forget, candidate, output] = std::array::from_fn(|gate| {
+                hidden.linear(from_hidden[gate]) + projected[gate].at(1, time)
+            });
             cell = forget.sigmoid() * cell + input.sigmoid() * candidate.tanh();
             hidden = output.sigmoid() * cell.tanh();
             states.push(Self { hidden, cell });
