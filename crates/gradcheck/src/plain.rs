@@ -7,11 +7,13 @@ use crate::report::{InputReport, Mode, Opinion, Report, Verdict};
 use crate::search::{Effort, examine};
 use crate::subject::{Function, Line, SHAKES, Subject};
 
+type Plain<'a, T, R> = Box<dyn Fn(&[T]) -> R + Sync + 'a>;
+
 /// A check of a plain function and its gradient. See [`GradCheck::plain`](crate::GradCheck::plain).
 #[must_use = "a check does nothing until `run` or `assert`"]
 pub struct PlainCheck<'a, T> {
-    pub(crate) value: Box<dyn Fn(&[T]) -> T + Sync + 'a>,
-    pub(crate) gradient: Box<dyn Fn(&[T]) -> Vec<T> + Sync + 'a>,
+    pub(crate) value: Plain<'a, T, T>,
+    pub(crate) gradient: Plain<'a, T, Vec<T>>,
     pub(crate) point: Vec<T>,
     pub(crate) effort: Effort,
 }

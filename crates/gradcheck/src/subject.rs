@@ -13,7 +13,7 @@ pub(crate) struct Line<'a> {
 }
 
 impl Line<'_> {
-    pub fn entries<'v>(self, values: &'v [f64]) -> &'v [f64] {
+    pub fn entries(self, values: &[f64]) -> &[f64] {
         &values[self.start..][..self.direction.len()]
     }
 
