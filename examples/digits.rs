@@ -1,4 +1,5 @@
-//! Trains a 400-25-10 sigmoid network on 5,000 handwritten digits, beside a linear baseline.
+//! Checks the gradients of a 400-25-10 sigmoid network, then trains it on 5,000 handwritten
+//! digits, beside a linear baseline.
 
 use std::time::Instant;
 
@@ -7,6 +8,7 @@ use tapegrad::prelude::*;
 const SPLITS: u64 = 5;
 
 fn main() -> Result<(), TrainError> {
+    check_gradients();
     let digits = datasets::digits::<f32>();
     report("400-25-10 network, 100 iterations", &digits, train_network)?;
     report("One-vs-rest logistic regression, 500 iterations", &digits, |data, _| {
@@ -16,6 +18,16 @@ fn main() -> Result<(), TrainError> {
 
 fn network<T: Float>(seed: u64) -> Mlp<T> {
     Mlp::with_init([400, 25, 10], Activation::Sigmoid, Init::Uniform(0.12), &mut seeded(seed))
+}
+
+/// Compares autodiff, the delta rule and central differences on one image of each digit.
+fn check_gradients() {
+    let rows: Vec<usize> = (0..5000).step_by(500).collect();
+    let (model, sample) = (network(0), datasets::digits::<f64>().select_rows(&rows).one_hot(10));
+    let cost = Objective::Logistic(sample.targets());
+    let report = GradCheck::mlp(&model, sample.inputs(), cost, 0.1).run();
+    println!("{report}");
+    report.assert();
 }
 
 fn train_network(data: &Dataset, seed: u64) -> Result<Mlp, TrainError> {
