@@ -79,8 +79,7 @@ pub enum Fold {
     Sum,
     /// The sum of the products of two sources.
     Dot,
-    /// The product.
-    Product,
+
     /// The largest value, or NaN if there is one.
     Max,
     /// The smallest value, or NaN if there is one.
@@ -179,6 +178,7 @@ pub struct Call {
 
 /// A part of a program.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub enum Stage {
     /// One instruction, which may use several threads.
     Whole(Instruction),

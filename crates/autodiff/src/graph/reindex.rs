@@ -57,6 +57,20 @@ impl Reindex {
         stretches && *self == Self::broadcast(source, shape)
     }
 
+    /// Whether two of its axes move along one axis of the source.
+    pub fn has_windows(&self) -> bool {
+        let sources = self.steps.iter().map(|step| step.source);
+        sources.clone().map(AxisSet::len).sum::<usize>()
+            > sources.fold(AxisSet(0), |all, source| all | source).len()
+    }
+
+    /// Whether the innermost axis of a dense source of `rank` axes is one of its outer axes.
+    pub fn is_across(&self, rank: usize) -> bool {
+        let outer = &self.steps[..self.steps.len().saturating_sub(1)];
+        let last_moves = self.steps.last().is_some_and(|step| !step.source.is_empty());
+        rank > 0 && last_moves && outer.contains(&Step::along(rank - 1))
+    }
+
     pub fn apply(&self, source: &Layout, shape: &[usize]) -> Layout {
         let stride = |step: &Step| {
             step.by * step.source.iter().map(|axis| source.strides[axis]).sum::<usize>()

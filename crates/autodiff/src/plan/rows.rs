@@ -18,25 +18,32 @@ pub(super) struct Split {
 /// Takes the first axis of the largest input for the batch, and marks each value's row axis and
 /// the role that it could play.
 pub(super) fn trace(flow: &mut Flow<'_>) {
-    let batch_of = |value: &Value<'_>| match value.work {
-        Work::Source(Source::Input(_) | Source::Pooled(_)) => value.shape.first().copied(),
-        _ => None,
+    // A strided input is a view of its memory, and has its batch where the view has.
+    let is_data = |value: &Value<'_>| {
+        matches!(value.work, Work::Source(Source::Input(_) | Source::Pooled(_)))
     };
+    let batch_of = |value: &Value<'_>| {
+        let is_strided = matches!(value.work, Work::View(_)) && {
+            let memory = &flow.values[value.inputs[0]];
+            is_data(memory) && memory.len() == value.len()
+        };
+        value.shape.first().copied().filter(|_| is_strided || is_data(value))
+    };
+    let batches: Vec<_> = flow.values.iter().map(batch_of).collect();
     let largest = flow
         .values
         .iter()
-        .filter(|value| batch_of(value).is_some())
-        .max_by_key(|value| value.len());
+        .zip(&batches)
+        .filter_map(|(value, batch)| Some((value.len(), (*batch)?)))
+        .max_by_key(|it| it.0);
     let any_empty = flow.values.iter().any(|value| value.len() == 0);
-    flow.rows = largest.and_then(batch_of).filter(|&rows| rows > 1 && !any_empty).unwrap_or(0);
-    for number in 0..flow.values.len() {
-        let value = &flow.values[number];
-        let (row_axis, role) = match split(flow, value) {
+    flow.rows = largest.map(|it| it.1).filter(|&rows| rows > 1 && !any_empty).unwrap_or(0);
+    for (number, batch) in batches.into_iter().enumerate() {
+        let (row_axis, role) = match split(flow, &flow.values[number]) {
+            _ if flow.rows > 0 && batch == Some(flow.rows) => (Some(0), Role::Whole),
             Some(Split { out: None, .. }) => (None, Role::Summed),
             Some(Split { out, .. }) => (out, Role::Rows),
-            None => {
-                ((flow.rows > 0 && batch_of(value) == Some(flow.rows)).then_some(0), Role::Whole)
-            }
+            None => (None, Role::Whole),
         };
         (flow.values[number].row_axis, flow.values[number].role) = (row_axis, role);
     }

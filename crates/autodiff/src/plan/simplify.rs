@@ -10,9 +10,9 @@ use tapegrad_kernels::{Dims, Formula};
 use super::flow::{Flow, Value};
 use super::lower::{Source, Work};
 use crate::graph::{Ancestry, Graph, Id, Op};
-use crate::tensor::shape::{broadcast, count};
+use crate::tensor::shape::broadcast;
 
-/// A node's value, and perhaps a smaller one that broadcasts to it.
+/// A node's value, and the form of it that is cheapest to read elementwise, which broadcasts to it.
 #[derive(Clone, Copy)]
 struct Forms {
     full: Option<usize>,
@@ -36,6 +36,7 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
         let (work, shape, sources) = (Work::of(graph, id), graph.shape(id), graph.sources(id));
         let compact = |input: &Id| forms[position(*input)].compact;
         let mut full = |input: &Id| simplifier.full(forms[position(*input)], graph, *input);
+        let is_input = |input: Id| matches!(graph.op(input), Op::Input(_));
         let made = match work {
             // The edges of a checkpoint are the only aliases that stay, and equal nothing else.
             Work::Alias if matches!(graph.op(id), Op::Barrier | Op::Checkpoint(_)) => {
@@ -51,10 +52,11 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
                 let (input, compact) = (full(&sources[0]), compact(&sources[0]));
                 Forms { full: Some(simplifier.add(Value::new(work, [input], shape, id))), compact }
             }
-            // Sliding windows read an input many times, so it repays a copy in the best layout.
-            Work::View(_)
-                if matches!(graph.op(sources[0]), Op::Input(_))
-                    && count(shape) >= 4 * count(graph.shape(sources[0])) =>
+            // Sliding windows repay a copy of an input in whichever layout suits them.
+            Work::View(view)
+                if is_input(sources[0])
+                    && view.has_windows()
+                    && graph.shape(sources[0]).len() > 1 =>
             {
                 let input = full(&sources[0]);
                 let copy = simplifier.add(Value::new(
@@ -65,6 +67,23 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
                 ));
                 let windows = simplifier.add(Value::new(work, [copy], shape, id));
                 Forms { full: Some(windows), compact: windows }
+            }
+            // An input that is seen across its grain is turned once, not by each op that reads it.
+            Work::View(view)
+                if is_input(sources[0]) && view.is_across(graph.shape(sources[0]).len()) =>
+            {
+                let input = full(&sources[0]);
+                let seen = simplifier.add(Value::new(work, [input], shape, id));
+                let copy = simplifier.add(Value::new(Work::Map(Formula::Copy), [seen], shape, id));
+                Forms { full: Some(seen), compact: copy }
+            }
+            Work::Reduce { .. } => {
+                let (full, compact) = (full(&sources[0]), compact(&sources[0]));
+                let values = &simplifier.flow.values;
+                let input =
+                    if values[compact].shape == values[full].shape { compact } else { full };
+                let result = simplifier.add(Value::new(work, [input], shape, id));
+                Forms { full: Some(result), compact: result }
             }
             Work::Map(formula) => Forms {
                 full: None,

@@ -10,7 +10,7 @@ use super::Kernel;
 use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
 use crate::program::Fold;
-use crate::simd::{self, Element, Entry, MAX_LANES, Routine, Vector};
+use crate::simd::{self, Element, Entry, Routine, Vector};
 
 /// The most terms that go into one lane of a running total.
 const TERMS: usize = 256;
@@ -25,10 +25,12 @@ trait Folding {
     /// Whether totals merge by addition.
     const ADDS: bool = false;
     fn merge<V: Vector>(a: V, b: V) -> V;
+    /// Merges the lanes of a vector.
+    fn across<V: Vector>(total: V) -> V::Element;
 }
 
 struct Sum<const PAIRED: bool>;
-struct Product;
+
 struct Extreme<const MAX: bool>;
 
 impl<const PAIRED: bool> Folding for Sum<PAIRED> {
@@ -40,14 +42,10 @@ impl<const PAIRED: bool> Folding for Sum<PAIRED> {
     fn merge<V: Vector>(a: V, b: V) -> V {
         a + b
     }
-}
-
-impl Folding for Product {
-    const START: f64 = 1.0;
 
     #[inline(always)]
-    fn merge<V: Vector>(a: V, b: V) -> V {
-        a * b
+    fn across<V: Vector>(total: V) -> V::Element {
+        total.lane_sum()
     }
 }
 
@@ -57,6 +55,15 @@ impl<const MAX: bool> Folding for Extreme<MAX> {
     #[inline(always)]
     fn merge<V: Vector>(a: V, b: V) -> V {
         if MAX { b.maximum(a) } else { b.minimum(a) }
+    }
+
+    #[inline(always)]
+    fn across<V: Vector>(total: V) -> V::Element {
+        match V::any(total.is_nan()) {
+            true => num_traits::Float::nan(),
+            false if MAX => total.lane_max(),
+            false => -(-total).lane_max(),
+        }
     }
 }
 
@@ -162,8 +169,7 @@ impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(patch: &Patch<T>) {
-        // SAFETY: the loops visit only the points of the patch, and `spread` has room for the
-        // shifted reads that fold it in halves.
+        // SAFETY: the loops visit only the points of the patch.
         unsafe {
             let (rows, lanes, terms) = (&*patch.rows, &*patch.lanes, &*patch.terms);
             let start = V::splat(T::of(F::START));
@@ -183,17 +189,8 @@ impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
                     }
                 });
                 let [a, b, c, d] = totals;
-                let mut total = F::merge(F::merge(F::merge(a, b), F::merge(c, d)), ends[0]);
-                if F::ADDS {
-                    *at.0[0] = total.lane_sum();
-                } else {
-                    let mut spread = [T::zero(); 2 * MAX_LANES];
-                    for halving in 1..=V::LANES.ilog2() {
-                        total.store(spread.as_mut_ptr());
-                        total = F::merge(total, V::load(spread.as_ptr().add(V::LANES >> halving)));
-                    }
-                    total.store_first(at.0[0], 1);
-                }
+                let total = F::merge(F::merge(F::merge(a, b), F::merge(c, d)), ends[0]);
+                *at.0[0] = F::across(total);
                 at = at.step(rows, 1);
             }
         }
@@ -242,7 +239,7 @@ impl<T: Element> Pass<T> {
         let entry = match fold {
             Fold::Sum => entry::<T, Sum<false>>,
             Fold::Dot => entry::<T, Sum<true>>,
-            Fold::Product => entry::<T, Product>,
+
             Fold::Max => entry::<T, Extreme<true>>,
             Fold::Min => entry::<T, Extreme<false>>,
         }(down.is_some());

@@ -57,6 +57,8 @@ pub(crate) trait Vector: Math {
     fn first_lanes(self, count: usize) -> Self::Mask;
     fn copysign(self, sign: Self) -> Self;
     fn lane_sum(self) -> Self::Element;
+    /// The largest lane, if none is NaN.
+    fn lane_max(self) -> Self::Element;
     /// The sum of each vector's lanes.
     fn lane_sums(vectors: [Self; 4]) -> [Self::Element; 4];
     /// Applies a function of two numbers lane by lane.
@@ -376,6 +378,11 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     #[inline(always)]
     fn lane_sum(self) -> T {
         self.0.reduce_sum()
+    }
+
+    #[inline(always)]
+    fn lane_max(self) -> T {
+        self.0.reduce_max()
     }
 
     #[inline(always)]

@@ -95,7 +95,7 @@ impl Loops {
     fn choice(&self, form: Form, swapped: bool) -> Choice {
         let (a, b) = if swapped { (B, A) } else { (A, B) };
         let best = |axes: &Nest, suits: &dyn Fn(&Axis) -> bool| {
-            (0..axes.len()).min_by_key(|&i| (!suits(&axes[i]), Reverse(axes[i].len)))
+            (0..axes.len()).rev().min_by_key(|&i| (!suits(&axes[i]), Reverse(axes[i].len)))
         };
         let m = best(&self.sides[a - A], &|_| true);
         let n = best(&self.sides[b - A], &|n| form != Form::Broadcast || n.strides[C] == 1);
@@ -121,16 +121,21 @@ impl Loops {
         let runs = (nest::points(&self.summed) / k.len.max(1)) as f64;
         let (rows, cols, depth) = (m.len as f64, n.len as f64, k.len as f64);
         let strided = |axis: &Axis, operand: usize| axis.len > 1 && axis.strides[operand] != 1;
-        let packing = |across: usize| {
-            let each = if across >= lanes && k.len >= lanes { 3.0 / lanes as f64 } else { 1.2 };
-            runs * (60.0 + each * depth * across as f64)
+        let packing = |across: &Axis, operand: usize| {
+            let turns = !strided(across, operand) || !strided(&k, operand);
+            let each = if turns && across.len >= lanes && k.len >= lanes {
+                3.0 / lanes as f64
+            } else {
+                1.2
+            };
+            runs * (60.0 + each * depth * across.len as f64)
         };
         let one = match choice.form {
             Form::Broadcast => {
                 let vectors = n.len.div_ceil(lanes) as f64;
                 let step = (rows * vectors / 2.0).max(m.len.div_ceil(6) as f64 * 4.0);
                 let finish = if strided(&n, C) { 2.0 * cols } else { 2.0 * vectors };
-                let pack = if strided(&n, B) { packing(n.len) } else { 0.0 };
+                let pack = if strided(&n, B) { packing(&n, B) } else { 0.0 };
                 step * runs * (depth + 0.5) + rows * (finish + 4.0) + pack
             }
             Form::Sparse if runs != 1.0 || k.len == 0 => f64::INFINITY,
@@ -155,8 +160,8 @@ impl Loops {
                     (rows * n.len.next_multiple_of(2) as f64 * if aligned { 0.58 } else { 0.7 })
                         .max(tiles * 4.0);
                 let finish = if strided(&n, C) || n.len < 4 { 3.0 * cols } else { 1.5 * cols };
-                let packs = [(A, m.len), (B, n.len)].map(|(operand, across)| {
-                    if strided(&k, operand) { packing(across) } else { 0.0 }
+                let packs = [(A, m), (B, n)].map(|(operand, across)| {
+                    if strided(&k, operand) { packing(&across, operand) } else { 0.0 }
                 });
                 step * runs * (k.len.div_ceil(lanes) as f64 + 0.5)
                     + rows * (finish + 8.0)
@@ -282,7 +287,9 @@ impl Scheme {
             Form::Broadcast => {
                 // Steps of many lines, or of a power of two, crowd a few sets of the cache.
                 let crowds = |step: usize| {
-                    k.len >= 32 && (step * size >= 1024 || (step * size).is_multiple_of(512))
+                    let bytes = step * size;
+                    (k.len >= 32 && (bytes >= 1024 || bytes.is_multiple_of(512)))
+                        || (k.len > 8 && bytes.is_multiple_of(4096))
                 };
                 let straddles = k.len >= 32 && !k.strides[B].is_multiple_of(self.panel / 2);
                 self.pack_a = m.strides[A] == 1
