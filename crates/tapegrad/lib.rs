@@ -1,4 +1,18 @@
 //! A tensor engine with tape-based reverse-mode autodiff.
+//!
+//! ```
+//! use tapegrad::prelude::*;
+//!
+//! let tape = Tape::<f64>::new();
+//! let (x, y) = (tape.scalar(2.0), tape.scalar(3.0));
+//! let z = x * x * y + x.sin();
+//! let [dx, dy] = z.grads([x, y]);
+//! assert_eq!(dy.item(), 4.0);
+//! assert_eq!(dx.grad(y).item(), 4.0);
+//! ```
+//!
+//! Start at [`Tape`] and [`Var`] for derivatives, [`Trainer`] for training, and
+//! [`GradCheck`](gradcheck::GradCheck) to verify a gradient. The manual is in `docs/`.
 
 pub use tapegrad_autodiff::*;
 pub use tapegrad_data as data;
@@ -34,4 +48,20 @@ pub mod prelude {
     pub use crate::{MlpClassifier, MlpRegressor, MlpSettings};
     #[cfg(feature = "files")]
     pub use tapegrad_data::{Table, TableEncoding};
+}
+
+/// Compiles and runs the code in the README and the manual.
+#[cfg(all(doctest, feature = "files"))]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+
+    pages!(backpropagation benchmarking checking data derivatives guide layers ops tables training);
 }
