@@ -28,7 +28,6 @@ def bundled(load):
     return lambda: load(as_frame=True).frame
 
 
-DIAMONDS = packaged("plotnine", "data/diamonds.csv")
 # Each table's source, its target, and its score.
 TABLES = {
     "wine": (bundled(datasets.load_wine), "target", "accuracy"),
@@ -36,8 +35,7 @@ TABLES = {
     "breast-cancer": (bundled(datasets.load_breast_cancer), "target", "accuracy"),
     "digits": (bundled(datasets.load_digits), "target", "accuracy"),
     "randhie": (packaged("statsmodels", "datasets/randhie/randhie.csv"), "mdvis", "r2"),
-    "diamonds-cut": (DIAMONDS, "cut", "accuracy"),
-    "diamonds-price": (DIAMONDS, "price", "r2"),
+    "diamonds": (packaged("plotnine", "data/diamonds.csv"), "price", "r2"),
 }
 
 

@@ -171,6 +171,18 @@ pub(super) fn folded(text: &str) -> String {
     text
 }
 
+/// Like [`folded`], with an underscore as a space: `Body Mass` is the column `body_mass`.
+pub(super) fn name_key(name: &str) -> String {
+    folded(&name.replace('_', " "))
+}
+
+/// The unit of a cell such as `35.9 mm`.
+pub(super) fn unit(text: &str, mark: DecimalMark) -> Option<&str> {
+    let (amount, unit) = text.split_at(text.find(|c: char| c.is_alphabetic() || c == '°')?);
+    let is_unit = unit.chars().count() <= 6 && !unit.contains(|c: char| c.is_ascii_digit());
+    number(amount.trim_end(), mark).filter(|_| is_unit).map(|_| unit)
+}
+
 /// Like [`folded`], and the same for all spellings of a number.
 pub(super) fn label_key(text: &str, mark: DecimalMark) -> String {
     // Adding zero turns -0 into 0.

@@ -44,6 +44,8 @@ pub(super) struct Census {
     numbers: Tally,
     words: Tally,
     dates: usize,
+    /// Words that are a number and one and the same unit.
+    measurements: usize,
     has_fractions: bool,
 }
 
@@ -56,7 +58,7 @@ impl Census {
         match cells {
             Cells::Texts(texts) => {
                 // Only among a few values does it matter that two spellings are one value.
-                let mut keys = HashSet::new();
+                let (mut keys, mut first_unit) = (HashSet::new(), None);
                 let mut is_new =
                     |text| keys.len() > FEW_SPELLINGS || keys.insert(cell::label_key(text, mark));
                 for (text, count) in texts.tally(0..rows) {
@@ -69,6 +71,11 @@ impl Census {
                         Cell::Word => {
                             census.words.add(count, is_new(text));
                             census.dates += if cell::is_date(text) { count } else { 0 };
+                            if let Some(unit) = cell::unit(text, mark)
+                                && unit == *first_unit.get_or_insert(unit)
+                            {
+                                census.measurements += count;
+                            }
                         }
                     }
                 }
@@ -86,7 +93,7 @@ impl Census {
 
     /// The kind that the cells alone suggest.
     pub fn kind(&self) -> ColumnKind {
-        let Self { numbers, words, dates, .. } = *self;
+        let Self { numbers, words, dates, measurements, .. } = *self;
         let (filled, distinct) = (numbers.cells + words.cells, numbers.distinct + words.distinct);
         // As in "1, 2, 3, more": too frequent for a slip, among too few numbers for a measurement.
         let words_are_levels =
@@ -99,6 +106,9 @@ impl Census {
             ColumnKind::Empty
         } else if dates * 2 > filled {
             ColumnKind::Date
+        } else if measurements * 2 > filled && (distinct > FEW || seldom_repeats) {
+            // Using it is then an error that names the unit, and no input is lost unnoticed.
+            ColumnKind::Number
         } else if mostly_numbers && !words_are_levels {
             if words_are_codes { ColumnKind::Identifier } else { ColumnKind::Number }
         } else if seldom_repeats {

@@ -76,7 +76,7 @@ impl<T: Float> Table<T> {
     fn new(source: Source<T>, kinds: Vec<ColumnKind>, notes: Vec<String>) -> Self {
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for (index, column) in source.columns.iter().enumerate() {
-            by_name.entry(cell::folded(&column.name)).or_default().push(index);
+            by_name.entry(cell::name_key(&column.name)).or_default().push(index);
         }
         let rows = (0..source.lines.len()).collect();
         let (source, by_name) = (Arc::new(source), Arc::new(by_name));
@@ -179,7 +179,7 @@ impl<T: Float> Table<T> {
 
     /// The column of exactly this name, or else the only one that differs in case or spacing.
     fn find(&self, name: &str) -> Result<usize> {
-        let alike = self.by_name.get(&cell::folded(name)).map_or(&[][..], Vec::as_slice);
+        let alike = self.by_name.get(&cell::name_key(name)).map_or(&[][..], Vec::as_slice);
         let exact = alike.iter().find(|&&index| self.name(index) == name);
         let cause = match (exact, alike) {
             (Some(&index), _) | (None, &[index]) => return Ok(index),
@@ -208,6 +208,9 @@ impl<T: Float> Table<T> {
                 Some(_) => "is too large for f32".to_owned(),
                 None if cell::decimal_clue(text).is_some() => {
                     format!("does not fit the file's {}", describe::decimal_mark(mark))
+                }
+                None if cell::unit(text, mark).is_some() => {
+                    "is not a plain number; remove the unit, or leave the column out".into()
                 }
                 None => {
                     "is not a number; correct or empty the cell, or leave the column out".into()

@@ -1,0 +1,7 @@
+//! The command, run as a user runs it.
+
+mod bad_input;
+mod bench;
+mod estimators;
+mod support;
+mod tables;
