@@ -1,5 +1,6 @@
 //! The criterion benchmarks. `cargo bench --bench engine -- NAME` runs those that match.
 
+mod by_hand;
 mod fit;
 mod kernels;
 mod networks;
@@ -22,6 +23,7 @@ fn main() {
     runs::steps(&mut criterion);
     runs::prediction(&mut criterion);
     networks::per_flop(&mut criterion);
+    by_hand::gradients(&mut criterion);
     fit::breast_cancer(&mut criterion);
     criterion.final_summary();
 }

@@ -26,7 +26,10 @@ impl Args {
         writeln!(out, "{}\n", report.to_string().trim_end())?;
         ensure!(report.passed(), "the gradient check failed");
 
-        writeln!(out, "2. Telling benign tumours (0) from malignant ones (1) by 30 measurements\n")?;
+        writeln!(
+            out,
+            "2. Telling benign tumours (0) from malignant ones (1) by 30 measurements\n"
+        )?;
         let (train, test) = data.to_table().split(0.2, 0)?;
         let model = Estimator::Classifier(MlpClassifier::fit(&train)?);
         writeln!(out, "{}\n", Results::of(&model, &train, &test)?)?;

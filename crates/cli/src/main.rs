@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod demo;
 mod predict;
 mod reading;
 mod train;
@@ -21,6 +22,7 @@ enum Command {
     Predict(predict::Args),
     Check(check::Args),
     Bench(bench::Args),
+    Demo(demo::Args),
 }
 
 impl Command {
@@ -31,6 +33,7 @@ impl Command {
             Self::Predict(args) => args.run(out)?,
             Self::Check(args) => args.run(out)?,
             Self::Bench(args) => args.run(out)?,
+            Self::Demo(args) => args.run(out)?,
         }
         Ok(out.flush()?)
     }

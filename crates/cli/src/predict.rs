@@ -58,7 +58,10 @@ fn classes(
     heading.extend(classes[..shown].iter().map(|class| format!("P({class})")));
     let values = probabilities.values();
     let rows = values.chunks(classes.len()).zip(probabilities.argmax_rows()).map(|(row, class)| {
-        [labels[class].clone()].into_iter().chain(row[..shown].iter().map(|p| format!("{p:?}"))).collect()
+        [labels[class].clone()]
+            .into_iter()
+            .chain(row[..shown].iter().map(|p| format!("{p:?}")))
+            .collect()
     });
     write_csv(heading, rows, out)
 }

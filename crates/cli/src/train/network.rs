@@ -7,7 +7,7 @@ use tapegrad::{Mlp, MlpSettings};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Network")]
 pub struct Network {
-    /// The widths of the hidden layers [default: 64,32]
+    /// The widths of the hidden layers [default: 128]
     #[arg(long, value_name = "WIDTHS", value_delimiter = ',')]
     hidden: Option<Vec<NonZero<usize>>>,
     /// The learning rate

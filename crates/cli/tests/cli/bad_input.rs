@@ -80,7 +80,8 @@ fn a_failed_write_is_an_error_and_keeps_the_old_model() {
     let folder = Folder::new();
     folder.run("train plants.csv --target height --epochs 3 --out model");
     let old = std::fs::read(folder.path("model")).unwrap();
-    for arguments in ["train plants.csv --target kind --out model", "predict model plants.csv >out"] {
+    for arguments in ["train plants.csv --target kind --out model", "predict model plants.csv >out"]
+    {
         let script = format!("trap '' XFSZ; ulimit -f 1; exec \"$0\" {arguments}");
         let mut shell = std::process::Command::new("sh");
         shell.current_dir(folder.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_tapegrad")]);

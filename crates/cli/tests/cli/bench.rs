@@ -3,7 +3,8 @@ use crate::support::Folder;
 #[test]
 fn a_plan_and_a_direct_run_count_the_same_work() {
     let (folder, command) = (Folder::new(), "bench 3-5-2:tanh:ce:adam:7 --threads 1");
-    let [plan, direct] = ["--profile", "--direct"].map(|it| folder.json(&format!("{command} {it}")));
+    let [plan, direct] =
+        ["--profile", "--direct"].map(|it| folder.json(&format!("{command} {it}")));
     for result in [&plan, &direct] {
         let figure = |key: &str| result[key].as_f64().unwrap();
         // Three products a layer, less the one for the inputs' gradient.

@@ -12,7 +12,8 @@ fn brief() -> MlpSettings {
 #[test]
 fn arrays_keep_their_own_labels_and_their_width() {
     let inputs = Tensor::<f32>::randn([200, 2], &mut seeded(0));
-    let labels: Vec<usize> = inputs.values().chunks(2).map(|x| [10, 2][usize::from(x[0] > 0.0)]).collect();
+    let labels: Vec<usize> =
+        inputs.values().chunks(2).map(|x| [10, 2][usize::from(x[0] > 0.0)]).collect();
     let model = MlpClassifier::fit(&Dataset::new(inputs.clone(), labels.clone())).unwrap();
     assert_eq!(model.classes(), ["2", "10"]);
     assert!(accuracy(&labels, &model.predict(&inputs).unwrap()) > 0.95);
@@ -37,7 +38,8 @@ fn large_offsets_cost_no_precision() {
 fn balancing_lifts_a_rare_class() {
     // The inputs say nothing, so the best answer is the classes' weighted shares.
     let inputs = Tensor::<f32>::randn([400, 1], &mut seeded(0));
-    let data = Dataset::new(inputs, (0..400).map(|row| usize::from(row % 10 == 0)).collect::<Vec<_>>());
+    let data =
+        Dataset::new(inputs, (0..400).map(|row| usize::from(row % 10 == 0)).collect::<Vec<_>>());
     for (balanced, share) in [(false, 0.1), (true, 0.5)] {
         let settings = MlpSettings { balanced, early_stopping: false, rate: 0.02, ..brief() };
         let odds = MlpClassifier::fit_with(&data, &settings).unwrap().predict_proba(&data).unwrap();

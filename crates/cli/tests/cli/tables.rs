@@ -60,7 +60,8 @@ fn a_spreadsheet_export_gives_the_same_model() {
     let cells = plants().replace(',', " ; ").replace('.', ",").replace('\n', "\r\n\r\n");
     folder.write("export.csv", &format!("\u{feff}Plants of 2026;;;;;\r\n{cells}"));
     let [clean, export] = ["plants", "export"].map(|name| {
-        let result = folder.json(&format!("train {name}.csv --target height --epochs 6 --out {name}"));
+        let result =
+            folder.json(&format!("train {name}.csv --target height --epochs 6 --out {name}"));
         (result, folder.run(&format!("predict {name} {name}.csv")).0)
     });
     assert_eq!(clean, export);

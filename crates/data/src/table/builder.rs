@@ -11,7 +11,7 @@ use super::column::Cells;
 use super::kind::Census;
 use super::layout::{self, Layout};
 use super::records::{Row, Rows};
-use super::{Column, ColumnKind, Source, Table};
+use super::{Column, ColumnKind, Origin, Source, Table};
 use crate::error::{DataError, Result, counted, quoted};
 
 const MAX_COLUMNS: usize = 100_000;
@@ -253,9 +253,8 @@ impl<T: Float> Builder<T> {
             columns.push((Column { name, cells }, kind));
         }
         let (columns, kinds) = columns.into_iter().unzip();
-        let has_header = self.heading(0).is_some();
-        let source =
-            Source { columns, lines: self.lines, delimiter: self.delimiter, mark, has_header };
+        let origin = self.heading(0).map_or(Origin::FileWithoutHeader, |_| Origin::FileWithHeader);
+        let source = Source { columns, lines: self.lines, delimiter: self.delimiter, mark, origin };
         Ok(Table::new(source, kinds, self.notes))
     }
 }

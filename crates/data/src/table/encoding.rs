@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tapegrad_autodiff::{Float, Tensor};
 
 use super::column::{Level, Levels};
-use super::{ColumnKind, Table, Task};
+use super::{ColumnKind, Origin, Table, Task};
 use crate::Dataset;
 use crate::error::{DataError, Result, counted, listed, quoted};
 use crate::scaler::Moments;
@@ -98,7 +98,8 @@ impl TableEncoding {
             let reasons: String = reasons.collect();
             return Err(train.error(format!("no column is left to predict from{reasons}")));
         }
-        let positions = (!train.source.has_header).then_some((target, train.kinds.len()));
+        let positions =
+            (train.source.origin != Origin::FileWithHeader).then_some((target, train.kinds.len()));
         let target = train.name(target).to_owned();
         Ok(Self { target, outcome, features, left_out, notes, positions })
     }
@@ -232,10 +233,12 @@ impl TableEncoding {
             return Ok(());
         };
         let target_is_last = columns.checked_sub(1) == Some(target);
-        if found == columns || (target_is_last && found == target) {
+        let is_inputs_alone = table.source.origin == Origin::Array && table.target.is_none();
+        if (found == columns && !is_inputs_alone) || (target_is_last && found == target) {
             return Ok(());
         }
         let wanted = match target_is_last {
+            true if is_inputs_alone => target.to_string(),
             true => format!("{target}, or {columns} with the target"),
             false => format!("all {columns}, with the target's in its place"),
         };

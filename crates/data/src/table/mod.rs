@@ -41,7 +41,15 @@ struct Source<T> {
     lines: Vec<usize>,
     delimiter: u8,
     mark: DecimalMark,
-    has_header: bool,
+    origin: Origin,
+}
+
+/// Where a table came from, which decides how its columns are known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Origin {
+    FileWithHeader,
+    FileWithoutHeader,
+    Array,
 }
 
 /// The rows of a CSV or TSV file, with named columns of numbers and text. Printing it says how the

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use tapegrad_autodiff::{Float, Tensor};
 
 use super::column::{Cells, Numbers};
-use super::{Column, ColumnKind, DecimalMark, Source, Table, Task};
+use super::{Column, ColumnKind, DecimalMark, Origin, Source, Table, Task};
 use crate::Dataset;
 
 /// Rows that an estimator can learn from or predict for: a [`Table`], a [`Dataset`] or, to
@@ -80,6 +80,6 @@ fn table_of<T: Float>(inputs: &Tensor<T>, target: Option<(Vec<T>, Task)>) -> Tab
     let columns: Vec<_> = (0..width).map(column_at).chain(targets).zip(1..).map(column).collect();
     let (kinds, lines) = (vec![ColumnKind::Number; columns.len()], (1..=rows).collect());
     let source =
-        Source { columns, lines, delimiter: b',', mark: DecimalMark::Point, has_header: false };
+        Source { columns, lines, delimiter: b',', mark: DecimalMark::Point, origin: Origin::Array };
     Table { target: task.map(|task| (width, task)), ..Table::new(source, kinds, Vec::new()) }
 }

@@ -21,13 +21,13 @@ const PATIENCE_STEPS: usize = 300;
 /// rows, while the learning rate falls to zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MlpSettings {
-    /// The widths of the hidden layers: 64 and 32. With none, the model is linear.
+    /// The widths of the hidden layers: one of 128. With none, the model is linear.
     pub hidden: Vec<usize>,
     /// What follows each of them: ReLU.
     pub activation: Activation,
     /// The learning rate: 0.005.
     pub rate: f64,
-    /// AdamW's weight decay: 0.01.
+    /// AdamW's weight decay: 0.2.
     pub weight_decay: f64,
     /// The rows in a step. By default a sixteenth of all, from 16 to 256.
     pub batch_size: Option<usize>,
@@ -46,10 +46,10 @@ pub struct MlpSettings {
 impl Default for MlpSettings {
     fn default() -> Self {
         Self {
-            hidden: vec![64, 32],
+            hidden: vec![128],
             activation: Activation::Relu,
             rate: 5e-3,
-            weight_decay: 0.01,
+            weight_decay: 0.2,
             batch_size: None,
             epochs: 200,
             early_stopping: true,
