@@ -22,6 +22,8 @@ pub use tapegrad_nn::*;
 
 /// Everything that most programs need: `use tapegrad::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "mpi")]
+    pub use crate::World;
     pub use crate::{
         Activation, Adagrad, Adam, AdamW, Init, Layer, Lbfgs, Linear, Mlp, Module, OneVsRest,
         RmsProp, Schedule, Sgd, TrainError, Trainer,

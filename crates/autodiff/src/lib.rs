@@ -36,6 +36,8 @@ pub use diff::{checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, 
 pub use ops::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 pub use plan::{Cost, Timing};
 pub use tape::{Operand, Param, ParamId, Tape, Var};
+#[doc(hidden)]
+pub use tape::{Peers, Shard};
 pub use tapegrad_kernels::Float;
 pub use tapegrad_kernels::math::{Math, Pointwise};
 pub use tapegrad_kernels::threads::with_threads;

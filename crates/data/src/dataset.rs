@@ -1,6 +1,6 @@
 //! Inputs paired with targets, and the ways to cut them into parts and batches.
 
-use tapegrad_autodiff::{Float, Tensor};
+use tapegrad_autodiff::{Float, Tape, Tensor, Var};
 
 use crate::split::{Split, class_counts, shuffled_order};
 
@@ -111,6 +111,15 @@ impl<T: Float, Y: Targets> Dataset<T, Y> {
             let batch = self.row_range(start, size.min(self.len() - start));
             (batch.inputs, batch.targets)
         })
+    }
+
+    /// The inputs, on `tape`, and the targets of the rows that [`Tape::shard`] gives this process:
+    /// all of them, unless training is distributed.
+    #[track_caller]
+    pub fn shard<'t>(&self, tape: &'t Tape<T>) -> (Var<'t, T>, Y) {
+        let rows = tape.shard(self.len());
+        let own = self.row_range(rows.start, rows.len());
+        (tape.input(&own.inputs), own.targets)
     }
 
     /// The training and test parts of a [`Split::random`].

@@ -25,6 +25,8 @@ mod benchmark;
 #[cfg(feature = "files")]
 mod checkpoint;
 mod containers;
+#[cfg(feature = "mpi")]
+mod distributed;
 #[cfg(feature = "files")]
 mod estimator;
 mod init;
@@ -42,6 +44,8 @@ pub use activation::Activation;
 pub use benchmark::Benchmark;
 #[cfg(feature = "files")]
 pub use checkpoint::{Checkpoint, CheckpointError};
+#[cfg(feature = "mpi")]
+pub use distributed::World;
 #[cfg(feature = "files")]
 pub use estimator::{Estimator, EstimatorError, MlpClassifier, MlpRegressor, MlpSettings};
 pub use init::Init;

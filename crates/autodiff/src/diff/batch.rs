@@ -191,6 +191,8 @@ impl<'t, T: Float> Batch<'t, T> {
                 all(0).scatter_node(usize::from(axis) + 1, self.stretchable(inputs[1]), &shape)
             }
             Op::Call(slot) => {
+                let external = tape.bindings.borrow().externals[slot as usize].0.clone();
+                assert!(external.is_repeatable(), "vmap: {} cannot be mapped", external.name());
                 let function = Batched::of(tape, slot, self.rows, inputs.iter().map(varies));
                 let inputs: Vec<_> = inputs.iter().copied().map(as_it_is).collect();
                 tape.external(Op::Call, Arc::new(function), &inputs, &shape)

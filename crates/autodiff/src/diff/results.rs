@@ -7,7 +7,7 @@ use tapegrad_kernels::{Float, Product};
 
 use super::Fault;
 use crate::graph::{AxisSet, Graph, Id, Op, Pattern};
-use crate::tape::{ByParam, ParamId, Tape};
+use crate::tape::{ByParam, Param, ParamId, Tape};
 use crate::tensor::Tensor;
 
 /// The values from one run of a [`Runner`](crate::Runner). Their memory serves the next run too,
@@ -20,6 +20,8 @@ pub struct Results<T = f32> {
     pub(super) gradients: ByParam<Held>,
     /// By the position of two factors: their product, once somebody has asked for it.
     pub(super) products: Vec<OnceLock<Tensor<T>>>,
+    /// By place among the gradients: those that the run did not give.
+    added: Vec<Tensor<T>>,
     pub(super) not_finite: Option<Option<Fault>>,
 }
 
@@ -29,6 +31,8 @@ pub(super) enum Held {
     Whole(usize),
     /// As two factors, from this position on.
     Factors(usize),
+    /// Not there, but at this place among those added since.
+    Added(usize),
 }
 
 /// The two factors of a gradient, if they are far smaller than it is: those of a weight matrix
@@ -57,6 +61,7 @@ impl<T> Default for Results<T> {
             assigned: ByParam::default(),
             gradients: ByParam::default(),
             products: Vec::new(),
+            added: Vec::new(),
             not_finite: None,
         }
     }
@@ -98,7 +103,30 @@ impl<T: Float> Results<T> {
         match *self.gradients.get(param)? {
             Held::Whole(position) => Some(self.tensors[position].values_mut()),
             Held::Factors(position) => Some(self.products[position].get_mut()?.values_mut()),
+            Held::Added(place) => Some(self.added[place].values_mut()),
         }
+    }
+
+    /// The same, starting from zeros if the parameter has none.
+    pub fn gradient_or_zeros(&mut self, param: &Param<T>) -> &mut [T] {
+        if !self.has_gradient(param.id()) {
+            let place = self.gradients.entries.len();
+            self.added.resize_with(place, || Tensor::zeros([]));
+            self.added.push(Tensor::zeros(param.shape()));
+            self.gradients.push(param.id(), Held::Added(place));
+        }
+        self.gradient_mut(param.id()).expect("it has a gradient now")
+    }
+
+    /// What describes a batch as a whole, to change: the value, the outputs that have no axes, and
+    /// the assigned buffers.
+    pub fn summaries_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
+        let (outputs, end) = (self.outputs.clone(), self.outputs.end + self.assigned.entries.len());
+        let all = self.tensors[..end].iter_mut().enumerate();
+        all.filter(move |(position, tensor)| {
+            tensor.shape().is_empty() || !outputs.contains(position)
+        })
+        .map(|(_, tensor)| tensor.values_mut())
     }
 
     /// The gradient as a product that has not been multiplied out, if it is held so. See
@@ -135,6 +163,7 @@ impl<T: Float> Results<T> {
         match held {
             Held::Whole(position) => &self.tensors[position],
             Held::Factors(position) => self.product(position),
+            Held::Added(place) => &self.added[place],
         }
     }
 

@@ -164,6 +164,13 @@ impl<T: Float> Runner<T> {
         &self.results
     }
 
+    /// The same, to change before they are used.
+    #[track_caller]
+    pub fn results_mut(&mut self) -> &mut Results<T> {
+        self.results();
+        &mut self.results
+    }
+
     /// How many plans it has compiled. A count that keeps rising means that the graph keeps changing.
     pub fn plans_compiled(&self) -> usize {
         self.compiled
@@ -266,6 +273,8 @@ impl<T: Float> Runner<T> {
 
     #[cold]
     fn trace_fault(&mut self) -> Option<super::Fault> {
+        // The other processes that share the batch take no part in this second backward pass.
+        self.tape.bindings.get_mut().sharing = None;
         let factors = std::mem::replace(&mut self.request.factors, false);
         let nodes = self.answer(true).nodes;
         self.request.factors = factors;

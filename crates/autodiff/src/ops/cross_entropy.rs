@@ -64,8 +64,8 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     pub fn cross_entropy_with(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> Self {
         let (losses, counts) = self.labelled_losses(labels, settings);
-        let total = counts.sum();
-        losses.sum() / (total + total.logical_not())
+        let total = counts.sum().sum_over_shards();
+        losses.sum().sum_over_shards() / (total + total.logical_not())
     }
 
     /// The cross-entropy of each row, in the shape of the logits less their last axis.

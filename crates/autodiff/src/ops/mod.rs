@@ -24,6 +24,7 @@ mod random;
 mod reduce;
 mod scan;
 mod shape;
+mod shards;
 mod slabs;
 mod slice;
 mod softmax;

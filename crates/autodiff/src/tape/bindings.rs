@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Var;
 use super::param::{ByParam, ParamId};
+use super::shard::Sharing;
 use crate::graph::Id;
 use crate::tensor::{Shape, Storage};
 
@@ -14,6 +15,11 @@ pub(crate) trait External<T>: Send + Sync {
     /// Whether its rule is on purpose not its derivative, as a straight-through estimator's is not.
     fn is_surrogate(&self) -> bool {
         false
+    }
+
+    /// Whether it may be computed on one input after another, as `vmap` does.
+    fn is_repeatable(&self) -> bool {
+        true
     }
 
     /// Fills `output` from the inputs, each row by row. A surrogate is never asked.
@@ -63,6 +69,8 @@ pub(crate) struct Bindings<T> {
     pub assigned: ByParam<Id>,
     /// What [`Tape::output`](super::Tape::output) has asked for.
     pub outputs: Vec<Id>,
+    /// Set while other processes share the batch.
+    pub sharing: Option<Box<Sharing>>,
 }
 
 impl<T> Default for Bindings<T> {
@@ -75,6 +83,7 @@ impl<T> Default for Bindings<T> {
             superseded: Vec::new(),
             assigned: ByParam::default(),
             outputs: Vec::new(),
+            sharing: None,
         }
     }
 }
@@ -100,6 +109,7 @@ impl<T> Bindings<T> {
         self.superseded.clear();
         self.assigned.clear();
         self.outputs.clear();
+        self.sharing = None;
     }
 }
 

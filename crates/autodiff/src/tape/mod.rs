@@ -4,6 +4,7 @@ mod bindings;
 mod direct;
 mod param;
 mod prepared;
+mod shard;
 mod transient;
 mod var;
 
@@ -16,6 +17,7 @@ pub(crate) use bindings::{Bindings, External, ParamLeaf};
 pub(crate) use direct::Values;
 pub(crate) use param::ByParam;
 pub use param::{Param, ParamId};
+pub use shard::{Peers, Shard};
 use tapegrad_kernels::{Dims, Float, RANDOM_KEY_LEN, random_key};
 pub use var::{Operand, Var};
 
@@ -139,12 +141,14 @@ impl<T: Float> Tape<T> {
         self.constant(1.0).broadcast_to(shape)
     }
 
-    /// New random numbers, uniform between 0 and 1 and never equal to either.
+    /// New random numbers, uniform between 0 and 1 and never equal to either. If the
+    /// first axis has the rows of a [shard](Tape::shard), each gets what it would in the whole batch.
     #[track_caller]
     pub fn rand(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
         let (seed, drawn) = self.random.get();
         self.random.set((seed, drawn + 1));
-        let key = self.pooled(random_key::<T>(seed, drawn, 0), &[RANDOM_KEY_LEN]);
+        let skip = self.numbers_before_shard(or_refuse("rand", checked_count(shape.as_ref())));
+        let key = self.pooled(random_key::<T>(seed, drawn, skip), &[RANDOM_KEY_LEN]);
         self.declare("rand", Op::Random, &[key.id], &[], shape.as_ref())
     }
 

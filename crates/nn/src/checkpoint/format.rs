@@ -66,10 +66,13 @@ impl Stored {
 }
 
 impl Contents {
-    /// Every size that the header states is checked against the file's before memory is taken.
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let file = File::open(path)?;
-        let (file_len, mut file) = (file.metadata()?.len(), BufReader::new(file));
+        Self::parse(file.metadata()?.len(), BufReader::new(file))
+    }
+
+    /// Every size that the header states is checked against the file's before memory is taken.
+    pub fn parse(file_len: u64, mut file: impl Read) -> Result<Self, Problem> {
         let (header, data_len) = read_header(&mut file, file_len)?;
         let mut infos: Vec<_> = header.tensors().into_iter().collect();
         infos.sort_by_key(|(_, info)| info.data_offsets);

@@ -53,8 +53,18 @@ impl Checkpoint {
     /// # Errors
     /// If it is missing, damaged, of another kind, or from a later version of the format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, CheckpointError> {
-        let read = |path| {
-            let contents = Contents::read(path)?;
+        Self::checked(path.as_ref(), Contents::read(path.as_ref()))
+    }
+
+    /// Reads rank 0's file on every rank, so that machines need no common disk.
+    #[cfg(feature = "mpi")]
+    fn open_shared(path: &Path) -> Result<Self, CheckpointError> {
+        let bytes = crate::distributed::link::read_file(path).map_err(Problem::from);
+        Self::checked(path, bytes.and_then(|bytes| Contents::parse(bytes.len() as u64, &*bytes)))
+    }
+
+    fn checked(path: &Path, contents: Result<Contents, Problem>) -> Result<Self, CheckpointError> {
+        let check = |contents: Contents| {
             match contents.notes.get(VERSION_KEY) {
                 Some(version) if version.parse() != Ok(VERSION) => {
                     refuse!("the format's version is {version}, and this release reads {VERSION}")
@@ -62,7 +72,7 @@ impl Checkpoint {
                 _ => Ok(Self { path: path.to_owned(), contents }),
             }
         };
-        read(path.as_ref()).map_err(|problem| problem.in_file(path.as_ref()))
+        contents.and_then(check).map_err(|problem| problem.in_file(path))
     }
 
     /// Writes a new file beside `path`, flushes it to the disk and renames it.

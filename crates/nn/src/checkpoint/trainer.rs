@@ -16,7 +16,8 @@ use crate::train::slots::State;
 use crate::{Module, Optimizer, ParamPath, Trainer};
 
 impl<T: Float> Trainer<T> {
-    /// Writes the model and everything that training needs to go on with the same bits.
+    /// Writes the model and everything that training needs to go on with the same bits. In a
+    /// distributed job, rank 0 writes and the others do nothing.
     ///
     /// # Errors
     /// As [`Checkpoint::save`].
@@ -26,11 +27,15 @@ impl<T: Float> Trainer<T> {
         model: &M,
         path: impl AsRef<Path>,
     ) -> Result<(), CheckpointError> {
+        if self.rank_and_ranks().0 > 0 {
+            return Ok(());
+        }
         self.checkpoint(model).save(path)
     }
 
     /// Reads what [`Trainer::save`] wrote: the model, the optimizer's state, the seed, and the
     /// places in the schedule and the data. Settings, such as the rate, stay as the code gave them.
+    /// In a distributed job, every rank must call this, and gets rank 0's file.
     ///
     /// # Errors
     /// If the file is damaged, or is from another model or kind of optimizer. Nothing has then changed.
@@ -40,6 +45,10 @@ impl<T: Float> Trainer<T> {
         model: &mut M,
         path: impl AsRef<Path>,
     ) -> Result<(), CheckpointError> {
+        #[cfg(feature = "mpi")]
+        if self.replica.is_some() {
+            return self.restore(model, &Checkpoint::open_shared(path.as_ref())?);
+        }
         self.restore(model, &Checkpoint::open(path)?)
     }
 

@@ -60,11 +60,11 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
             let centred = x - tape.latest(&self.running_mean).reshape(&per_channel);
             return (centred * scale.reshape(&per_channel)).add_channel_bias(&self.bias);
         }
+        let (mean, count) = batch_mean(x);
         assert!(
-            x.len() > shape[1],
+            count > 1.0,
             "BatchNorm: training needs two or more values of each channel, but the shape is {shape:?}"
         );
-        let (mean, count) = batch_mean(x);
         // Centring by a fixed copy of the mean keeps the mean's gradient out of the large values,
         // which saves a sweep over the batch. `drift` is zero, and carries that gradient exactly.
         let (centred, drift) = (x - mean.detach().reshape(&per_channel), mean - mean.detach());
@@ -80,10 +80,11 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
     }
 }
 
-/// The mean of each channel over the batch, and how many values are in each mean. Rows meet
-/// nowhere else in this layer.
+/// The mean of each channel over the batch on all ranks, and how many values are in each mean. Rows
+/// meet nowhere else in this layer.
 #[track_caller]
 fn batch_mean<T: Float>(x: Var<'_, T>) -> (Var<'_, T>, f64) {
     let others = Vec::from_iter((0..x.rank()).filter(|&axis| axis != 1));
-    (x.mean_over(others.as_slice()), (x.len() / x.shape()[1]) as f64)
+    let count = others.iter().map(|&axis| x.shape()[axis]).product::<usize>() as f64;
+    (x.mean_over(others.as_slice()).mean_over_shards(), count * x.tape().shard_factor())
 }

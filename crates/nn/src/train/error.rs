@@ -10,7 +10,7 @@ use tapegrad_autodiff::Fault;
 pub enum TrainError {
     /// The loss, a gradient or a buffer's new value is NaN or infinite.
     NotFinite {
-        /// Where that began, unless only a sum of finite values overflowed.
+        /// Where that began, unless only a sum of finite values overflowed, or it was on another rank.
         fault: Option<Fault>,
     },
     /// The loss does not depend on some trainable parameters.
@@ -23,6 +23,12 @@ pub enum TrainError {
         /// What that error said.
         message: String,
     },
+    /// The ranks of a distributed job have different models or settings, or one has left or fallen
+    /// out of step. All of them get this error, and can exchange nothing more.
+    Ranks {
+        /// What two of them have or do.
+        difference: String,
+    },
 }
 
 impl fmt::Display for TrainError {
@@ -32,10 +38,14 @@ impl fmt::Display for TrainError {
                 f.write_str("the loss or a gradient is not finite, so the step changed nothing: ")?;
                 match fault {
                     Some(fault) => write!(f, "{fault}"),
+                    None if cfg!(feature = "mpi") => {
+                        f.write_str("a sum overflowed, or it began on another rank")
+                    }
                     None => f.write_str("a sum overflowed"),
                 }
             }
             Self::Callback { message } => write!(f, "a callback failed: {message}"),
+            Self::Ranks { difference } => write!(f, "the ranks disagree: {difference}"),
             Self::Unreached { params } => write!(
                 f,
                 "the loss does not depend on `{}`. Freeze what should not be trained or, if the \

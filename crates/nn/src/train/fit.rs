@@ -189,7 +189,7 @@ impl<'a, M: Module<T> + ?Sized, T: Float, Y: Targets> Fit<'a, M, T, Y> {
             if self.train_epoch(&mut loss, &mut history)? {
                 break Stop::Callback;
             }
-            let validation_loss = self.validation_loss(&mut validator, &mut loss);
+            let validation_loss = self.validation_loss(&mut validator, &mut loss)?;
             if self.end_epoch(validation_loss, &mut history)? {
                 break Stop::Callback;
             }
@@ -213,23 +213,27 @@ impl<'a, M: Module<T> + ?Sized, T: Float, Y: Targets> Fit<'a, M, T, Y> {
         let (inputs, targets) = (self.data.inputs(), self.data.targets());
         for start in (progress.epoch.rows_done..rows).step_by(self.batch_size) {
             let len = self.batch_size.min(rows - start);
-            // A batch is gathered just before its step, while it can stay in the cache.
-            let (inputs, targets) = match order.as_ref().map(|order| &order[start..][..len]) {
-                Some(picked) if len > 1 => (inputs.rows_at(picked), targets.rows_at(picked)),
-                picked => {
-                    let first = picked.map_or(start, |picked| picked[0]);
-                    (inputs.row_range(first, len), targets.row_range(first, len))
-                }
-            };
-            let loss = self
-                .trainer
-                .step(self.model, |model, tape| loss(model, tape.input(&inputs), &targets))?
-                .as_f64();
+            let loss = self.trainer.step(self.model, |model, tape| {
+                let own = tape.shard(len);
+                let (start, len) = (start + own.start, own.len());
+                // A batch is gathered just before its step, while it can stay in the cache.
+                let (inputs, targets) = match order.as_ref().map(|order| &order[start..][..len]) {
+                    Some(picked) if len > 1 => (inputs.rows_at(picked), targets.rows_at(picked)),
+                    picked => {
+                        let first = picked.map_or(start, |picked| picked[0]);
+                        (inputs.row_range(first, len), targets.row_range(first, len))
+                    }
+                };
+                loss(model, tape.input(&inputs), &targets)
+            });
+            let loss = loss?.as_f64();
             history.evaluations += 1;
             self.trainer.progress.epoch.rows_done += len;
             self.trainer.progress.epoch.loss_sum += loss * len as f64;
             let (model, trainer, epoch) = (&*self.model, &mut *self.trainer, progress.epochs + 1);
-            if self.on_step.call(Status { model, trainer, epoch, loss, validation_loss: None })? {
+            let status = Status { model, trainer, epoch, loss, validation_loss: None };
+            let stop = self.on_step.call(status)?;
+            if self.trainer.any_rank_stops(stop)? {
                 return Ok(true);
             }
         }
@@ -240,16 +244,19 @@ impl<'a, M: Module<T> + ?Sized, T: Float, Y: Targets> Fit<'a, M, T, Y> {
         &self,
         runner: &mut Runner<T>,
         loss: &mut impl for<'t> FnMut(&M, Var<'t, T>, &Y) -> Var<'t, T>,
-    ) -> Option<f64> {
-        let data = self.validation?;
-        let sums = (0..).zip(data.batches(self.batch_size)).map(|(batch, (inputs, targets))| {
+    ) -> Result<Option<f64>, TrainError> {
+        let Some(data) = self.validation else { return Ok(None) };
+        // Ranks take whole batches in turn.
+        let (rank, ranks) = self.trainer.rank_and_ranks();
+        let batches = (0..).zip(data.batches(self.batch_size)).skip(rank).step_by(ranks);
+        let sums = batches.map(|(batch, (inputs, targets))| {
             let results = runner.run(|tape| {
                 tape.reseed(batch);
                 loss(self.model, tape.input(&inputs), &targets)
             });
             results.value().item().as_f64() * targets.row_count() as f64
         });
-        Some(sums.sum::<f64>() / data.len() as f64)
+        Ok(Some(self.trainer.sum_over_ranks("validation loss", sums.sum())? / data.len() as f64))
     }
 
     /// Books a finished epoch, and says whether a callback asked to stop.
@@ -270,12 +277,13 @@ impl<'a, M: Module<T> + ?Sized, T: Float, Y: Targets> Fit<'a, M, T, Y> {
         if self.patience.is_some() {
             trainer.keep_if_best(model, watched);
         }
-        self.on_epoch.call(Status {
+        let stop = self.on_epoch.call(Status {
             model,
             epoch: trainer.epochs(),
             trainer,
             loss,
             validation_loss,
-        })
+        })?;
+        self.trainer.any_rank_stops(stop)
     }
 }

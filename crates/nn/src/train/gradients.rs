@@ -8,7 +8,7 @@ use crate::{Module, ParamPath};
 /// Runs `loss` in training mode, with random numbers from `seed`, and checks the results.
 #[track_caller]
 #[inline]
-pub(super) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
+pub(crate) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
     runner: &'r mut Runner<T>,
     model: &M,
     seed: u64,
@@ -24,16 +24,25 @@ pub(super) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
         return Err(TrainError::NotFinite { fault: results.fault().cloned() });
     }
     if !allow_unused {
-        let unreached =
-            |param: &Param<T>| param.is_trainable() && !results.has_gradient(param.id());
-        let mut any = false;
-        model.visit(&ParamPath::ROOT, &mut |_, param| any |= unreached(param));
-        if any {
-            let params = model.named_params().into_iter().filter(|(_, param)| unreached(param));
-            return Err(TrainError::Unreached { params: params.map(|(name, _)| name).collect() });
-        }
+        check_reached(model, results)?;
     }
     Ok(results)
+}
+
+/// Checks that every trainable parameter has a gradient.
+#[inline]
+pub(crate) fn check_reached<T: Float, M: Module<T> + ?Sized>(
+    model: &M,
+    results: &Results<T>,
+) -> Result<(), TrainError> {
+    let unreached = |param: &Param<T>| param.is_trainable() && !results.has_gradient(param.id());
+    let mut any = false;
+    model.visit(&ParamPath::ROOT, &mut |_, param| any |= unreached(param));
+    if any {
+        let params = model.named_params().into_iter().filter(|(_, param)| unreached(param));
+        return Err(TrainError::Unreached { params: params.map(|(name, _)| name).collect() });
+    }
+    Ok(())
 }
 
 /// Gives a buffer the value that the run proposed for it, if any.

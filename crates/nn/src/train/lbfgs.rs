@@ -9,6 +9,8 @@ use super::gradients::{self, commit, dot};
 use super::line_search::{Point, strong_wolfe};
 use super::optimizer::not_negative;
 use super::{History, Stop, TrainError};
+#[cfg(feature = "mpi")]
+use crate::distributed::{Replica, World};
 use crate::{Module, ParamPath};
 
 /// L-BFGS with a strong-Wolfe line search, for a smooth loss on all the data at once.
@@ -32,13 +34,23 @@ pub struct Lbfgs {
     small_gradient: f64,
     small_loss: f64,
     allow_unused: bool,
+    #[cfg(feature = "mpi")]
+    distributed: bool,
 }
 
 impl Lbfgs {
     /// Runs this many iterations at most. Each usually computes one gradient.
     pub fn new(iterations: usize) -> Self {
         let small_loss = f64::NEG_INFINITY;
-        Self { iterations, memory: 20, small_gradient: 1e-7, small_loss, allow_unused: false }
+        Self {
+            iterations,
+            memory: 20,
+            small_gradient: 1e-7,
+            small_loss,
+            allow_unused: false,
+            #[cfg(feature = "mpi")]
+            distributed: false,
+        }
     }
 
     /// Estimates the curvature from this many past steps (20). Each costs two copies of the weights.
@@ -64,6 +76,13 @@ impl Lbfgs {
         Self { allow_unused: true, ..self }
     }
 
+    /// Shares every evaluation with the other ranks of `world`, starting from rank 0's values. The
+    /// loss must be the mean over the rows that [`Tape::shard`] names.
+    #[cfg(feature = "mpi")]
+    pub fn distributed(self, _world: &World) -> Self {
+        Self { distributed: true, ..self }
+    }
+
     /// Moves the model to a minimum of the scalar that `loss` records, which must be the same
     /// function on every call. It runs in training mode, with the same random numbers each time.
     ///
@@ -83,7 +102,13 @@ impl Lbfgs {
             allow_unused: self.allow_unused,
             gradient: Vec::new(),
             evaluations: 0,
+            #[cfg(feature = "mpi")]
+            replica: self.distributed.then(Replica::default),
         };
+        #[cfg(feature = "mpi")]
+        if let Some(replica) = &mut objective.replica {
+            replica.adopt(objective.model, format_args!("has the {self:?}"))?;
+        }
         let (mut history, mut curvature) = (History::default(), Curvature(VecDeque::new()));
         let mut loss = objective.evaluate()?;
         history.stop = loop {
@@ -124,17 +149,28 @@ struct Objective<'a, T, M: ?Sized, F> {
     /// From the latest evaluation that succeeded.
     gradient: Vec<T>,
     evaluations: usize,
+    #[cfg(feature = "mpi")]
+    replica: Option<Replica<T>>,
 }
 
 impl<T: Float, M: Module<T> + ?Sized, F> Objective<'_, T, M, F>
 where
     F: for<'t> FnMut(&M, &'t Tape<T>) -> Var<'t, T>,
 {
+    fn differentiate(&mut self) -> Result<(), TrainError> {
+        let (runner, model, loss) = (&mut self.runner, &*self.model, &mut self.loss);
+        #[cfg(feature = "mpi")]
+        if let Some(replica) = &mut self.replica {
+            let place = format!("is at evaluation {} of L-BFGS", self.evaluations);
+            return replica.compute(runner, model, 0, self.allow_unused, &place, loss).map(drop);
+        }
+        gradients::compute(runner, model, 0, self.allow_unused, loss).map(drop)
+    }
+
     fn evaluate(&mut self) -> Result<f64, TrainError> {
         self.evaluations += 1;
-        let results =
-            gradients::compute(&mut self.runner, self.model, 0, self.allow_unused, &mut self.loss)?;
-        let all = &mut self.gradient;
+        self.differentiate()?;
+        let (results, all) = (self.runner.results(), &mut self.gradient);
         all.clear();
         for param in self.model.params().into_iter().filter(|param| param.is_trainable()) {
             match results.gradient(param.id()) {

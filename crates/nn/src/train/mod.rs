@@ -4,7 +4,7 @@ mod callback;
 mod early_stopping;
 mod error;
 mod fit;
-mod gradients;
+pub(crate) mod gradients;
 mod history;
 mod lbfgs;
 mod line_search;
@@ -12,6 +12,7 @@ mod optimizer;
 pub(crate) mod progress;
 #[cfg(feature = "progress")]
 mod progress_bar;
+mod ranks;
 pub(crate) mod schedule;
 pub(crate) mod slots;
 mod trainer;

@@ -8,6 +8,8 @@ use super::optimizer::not_negative;
 use super::progress::Progress;
 use super::slots::{Group, Slots};
 use super::{Optimizer, Schedule, TrainError};
+#[cfg(feature = "mpi")]
+use crate::distributed::{Replica, World};
 use crate::{Module, ParamPath};
 
 /// Trains models a step at a time, and holds the optimizer's state and the compiled plans.
@@ -23,6 +25,8 @@ pub struct Trainer<T = f32> {
     allow_unused: bool,
     pub(crate) slots: Slots<T>,
     pub(crate) progress: Progress,
+    #[cfg(feature = "mpi")]
+    pub(crate) replica: Option<Replica<T>>,
 }
 
 impl<T: Float> Trainer<T> {
@@ -37,12 +41,24 @@ impl<T: Float> Trainer<T> {
             allow_unused: false,
             slots: Slots::default(),
             progress: Progress::default(),
+            #[cfg(feature = "mpi")]
+            replica: None,
         }
     }
 
     /// Evaluates one op at a time, with no plans. See [`Runner::direct`].
     pub fn direct(self) -> Self {
         Self { runner: Runner::direct(), ..self }
+    }
+
+    /// Shares every step with the other ranks of `world`. A model's first step gives it rank 0's
+    /// values.
+    ///
+    /// [`Trainer::fit`] deals out the rows by itself. A closure for [`Trainer::step`] must take the
+    /// rows that [`Tape::shard`] names, and return their mean loss.
+    #[cfg(feature = "mpi")]
+    pub fn distributed(self, _world: &World) -> Self {
+        Self { replica: Some(Replica::default()), ..self }
     }
 
     /// Sets the seed of dropout, shuffling and [`Tape::rand`].
@@ -108,11 +124,42 @@ impl<T: Float> Trainer<T> {
         // An odd multiplier sets the streams of neighbouring seeds far apart.
         let stream = self.progress.seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let seed = stream.wrapping_add(self.progress.steps);
+        #[cfg(feature = "mpi")]
+        if self.replica.is_some() {
+            return self.shared_step(model, seed, loss);
+        }
         // Clipping and accumulation read the gradients whole.
         self.runner.keep_factors(self.max_norm.is_none() && self.steps_per_update == 1);
         let results = gradients::compute(&mut self.runner, model, seed, self.allow_unused, loss)?;
         let loss = results.value().item();
         // Up to here nothing has changed, and from here on nothing can fail.
+        self.apply(model);
+        Ok(loss)
+    }
+
+    #[cfg(feature = "mpi")]
+    #[track_caller]
+    #[inline(never)]
+    fn shared_step<M: Module<T> + ?Sized>(
+        &mut self,
+        model: &mut M,
+        seed: u64,
+        loss: impl for<'t> FnOnce(&M, &'t Tape<T>) -> Var<'t, T>,
+    ) -> Result<T, TrainError> {
+        let (rate, Progress { steps, seed: own_seed, .. }) = (self.rate(), self.progress);
+        let groups: Vec<_> = self.slots.groups.iter().map(|group| group.optimizer).collect();
+        let Self { optimizer, max_norm, steps_per_update, allow_unused, .. } = *self;
+        let replica = self.replica.as_mut().expect("the trainer is distributed");
+        replica.adopt(
+            model,
+            format_args!(
+                "has the {optimizer:?}\nhas the groups {groups:?}\nclips at {max_norm:?}\n\
+                 accumulates {steps_per_update} steps\nhas allow_unused {allow_unused}"
+            ),
+        )?;
+        let place = format!("is at step {steps}\nhas the seed {own_seed}\nhas the rate {rate}");
+        let results = replica.compute(&mut self.runner, model, seed, allow_unused, &place, loss)?;
+        let loss = results.value().item();
         self.apply(model);
         Ok(loss)
     }
