@@ -65,5 +65,5 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
 
-    pages!(backpropagation benchmarking checking data derivatives guide layers ops tables training);
+    pages!(backpropagation benchmarking checking data derivatives distributed guide layers ops tables training);
 }
