@@ -65,5 +65,7 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
 
-    pages!(backpropagation benchmarking checking data derivatives distributed guide layers ops tables training);
+    pages!(backpropagation benchmarking checking data derivatives guide layers ops tables training);
+    #[cfg(feature = "mpi")]
+    pages!(distributed);
 }
