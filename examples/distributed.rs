@@ -15,6 +15,7 @@ use tapegrad::{BatchNorm, Dropout};
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args().nth(1).ok_or("name a checkpoint file to write and resume from")?;
     let world = World::join();
+    let start = Instant::now();
     let (seen, held_out) = datasets::digits::<f32>().stratified_split(0.2, 0);
     let rng = &mut seeded(0);
     let hidden = (Linear::new(400, 128, rng), Activation::Relu, BatchNorm::new(128));
@@ -25,7 +26,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         Err(error) if error.is_not_found() => {}
         loaded => loaded?,
     }
-    let start = Instant::now();
     trainer
         .fit(&mut model, &seen)
         .batch_size(500)
