@@ -17,7 +17,11 @@ pub(crate) struct Stencil {
 
 impl Stencil {
     pub fn new(function: &mut dyn Function, line: Line<'_>, step: f64) -> Self {
-        let changes = [-2.0, -1.0, 1.0, 2.0].map(|steps| function.change(line, steps * step));
+        Self::of(|step| function.change(line, step), step)
+    }
+
+    fn of(mut change: impl FnMut(f64) -> f64, step: f64) -> Self {
+        let changes = [-2.0, -1.0, 1.0, 2.0].map(|steps| change(steps * step));
         let [far_left, left, right, far_right] = changes;
         let (near, far) = ((right - left) / 2.0, (far_right - far_left) / 4.0);
         let fourth_difference = far_left + far_right - 4.0 * (left + right);
@@ -50,6 +54,33 @@ impl Stencil {
             unexplained + (noise + self.roughness) / self.step + wider.roughness / wider.step;
         Estimate { slope: self.slope, error, doubt, step: self.step }
     }
+}
+
+/// The slope of one op at `x` and its error, at the best step that stays within the op's features.
+pub(crate) fn slope_of_op(op: &mut dyn FnMut(f64) -> f64, x: f64, epsilon: f64) -> [f64; 2] {
+    let (value, size) = (op(x), if x.is_normal() { x.abs() } else { 1.0 });
+    let mut stencil = |step: f64| Stencil::of(|step| op(x + step) - value, step);
+    // Powers of two add to `x` exactly, which matters where it is far larger than the features.
+    let mut here = stencil((epsilon * size).log2().ceil().exp2());
+    let (mut best, mut seen, mut has_moved) = ([0.0, f64::INFINITY], 0.0_f64, false);
+    while here.step <= size.max(1.0) {
+        let noise = epsilon * (value.abs() + here.reach);
+        if here.roughness > (0.01 * here.reach).max(100.0 * noise) {
+            return best;
+        }
+        let wider = stencil(4.0 * here.step);
+        let Estimate { slope, error, .. } = here.estimate_beside(&wider, noise, seen);
+        has_moved |= !here.is_flat();
+        if !(slope + error).is_finite() || (has_moved && error > 30.0 * best[1]) {
+            return best;
+        }
+        // An op may look flat only because so small a step is rounded away inside it.
+        if error < best[1] && (has_moved || here.step > size * epsilon.sqrt().sqrt()) {
+            best = [slope, error];
+        }
+        (seen, here) = (seen.max(here.roughness), wider);
+    }
+    if has_moved { best } else { [0.0, 0.0] }
 }
 
 /// A slope by finite differences.

@@ -32,6 +32,23 @@ pub(crate) struct Finding {
     /// Whether finite differences refute the claim, and the slope by hand.
     pub refuted: [bool; 2],
     pub kink: Option<OpSite>,
+    /// Whether `numeric` was chained from differences of each op alone.
+    pub by_ops: bool,
+    /// How far from `numeric` a slope may be and still agree.
+    allowance: f64,
+}
+
+impl Finding {
+    /// Tries an undecided slope again, op by op. Those differences start from the very values that
+    /// autodiff used, so the rounding of those values does not come between the two.
+    pub fn retry_by_ops(&mut self, function: &dyn Function, line: Line<'_>) {
+        let Some([numeric, error]) = function.slope_by_ops(line) else { return };
+        let agrees = |claim: f64| (claim - numeric).abs() + error <= self.allowance;
+        if agrees(self.claim) && self.by_hand.is_none_or(agrees) {
+            (self.verdict, self.by_ops) = (Verdict::Agrees, true);
+            (self.numeric, self.error) = (numeric, error);
+        }
+    }
 }
 
 /// The sizes that are common to the entries of an input.
@@ -95,6 +112,8 @@ impl<'a, 'f> Judge<'a, 'f> {
             error,
             refuted,
             kink: kink.flatten(),
+            by_ops: false,
+            allowance: trial.allowance(claim),
         }
     }
 }
@@ -175,10 +194,17 @@ impl Trial<'_, '_> {
                 }
             }
         }
-        match first.is_flat() && self.claim == 0.0 {
+        match first.is_flat() && self.claim == 0.0 && !self.has_hidden_slope() {
             true => (Verdict::Agrees, estimate),
             false => (Verdict::Imprecise, best),
         }
+    }
+
+    /// Whether the ops show a slope that is rounded away in the function's value.
+    fn has_hidden_slope(&self) -> bool {
+        self.function.slope_by_ops(self.line).is_some_and(|[slope, error]| {
+            slope.abs() > MARGIN * (error + self.rounding) + self.allowance(0.0)
+        })
     }
 
     /// Tries ever wider steps. It gives the first estimate that agrees, or else all of them.

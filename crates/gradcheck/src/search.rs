@@ -21,6 +21,8 @@ const DIRECTIONS: usize = 2;
 /// The quick mode gives up on an input after this many bisections, or this many wrong entries.
 const BISECTIONS: usize = 64;
 const WRONG_ENTRIES: usize = 4;
+/// How many undecided entries of an input are tried again op by op, which is slow.
+const RETRIES: usize = 64;
 
 /// How thorough a check is.
 #[derive(Clone, Copy, Default)]
@@ -45,13 +47,20 @@ pub(crate) fn examine(
     report: &mut InputReport,
 ) {
     let (judge, len) = (Judge::new(subject), subject.point.len());
-    let findings = match effort.quick && len > SMALL {
+    let mut findings = match effort.quick && len > SMALL {
         true => bisect(&judge, &mut *(subject.function)(), len, &mut seeded(effort.seed)),
         false => each_entry(&judge, subject),
     };
+    let undecided = findings
+        .iter_mut()
+        .filter(|(range, it)| range.len() == 1 && it.verdict == Verdict::Imprecise);
+    for (range, finding) in undecided.take(RETRIES) {
+        finding
+            .retry_by_ops(&*(subject.function)(), Line { start: range.start, direction: &[1.0] });
+    }
     let (mut gaps, mut refuted, mut alike) = (Vec::new(), [false; 2], true);
     for (range, finding) in findings {
-        let Finding { mut verdict, claim, by_hand, numeric, error, .. } = finding;
+        let Finding { mut verdict, claim, by_hand, numeric, error, by_ops, .. } = finding;
         if range.len() > 1 && verdict == Verdict::Wrong {
             verdict = Verdict::Imprecise;
         }
@@ -77,6 +86,7 @@ pub(crate) fn examine(
                 by_hand,
                 numeric,
                 error,
+                by_ops,
                 verdict,
             });
         }

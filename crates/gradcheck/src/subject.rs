@@ -36,6 +36,11 @@ pub(crate) trait Function {
         None
     }
 
+    /// The slope along `line` and its error, chained from differences of each op alone.
+    fn slope_by_ops(&self, _line: Line<'_>) -> Option<[f64; 2]> {
+        None
+    }
+
     /// An op that is known to take another branch a `step` along `line`.
     fn kink(&self, _line: Line<'_>, _step: f64) -> Option<OpSite> {
         None

@@ -3,6 +3,7 @@
 use tapegrad_autodiff::inspect::{self, OpSite, Probe, Replay};
 use tapegrad_autodiff::{Float, Rng, Tensor, Var, seeded};
 
+use crate::differences::slope_of_op;
 use crate::report::{InputReport, Mode, Opinion, Pattern, Verdict};
 use crate::search::{Effort, examine, random_weight};
 use crate::subject::{Function, Line, Subject, dot, norm};
@@ -285,6 +286,19 @@ impl Function for Replayed<'_> {
         Some(
             tangents.iter().zip(self.weights).map(|(it, weights)| dot(&it.values(), weights)).sum(),
         )
+    }
+
+    fn slope_by_ops(&self, line: Line<'_>) -> Option<[f64; 2]> {
+        let epsilon = self.replay.epsilon();
+        let outputs = self
+            .replay
+            .slopes_by_ops(line.start, line.direction, &|op, x| slope_of_op(op, x, epsilon))?;
+        let (mut slope, mut error) = (0.0, 0.0);
+        for ([slopes, errors], weights) in outputs.iter().zip(self.weights) {
+            slope += dot(&slopes.values(), weights);
+            error += errors.values().iter().zip(weights).map(|(a, b)| a * b.abs()).sum::<f64>();
+        }
+        Some([slope, error])
     }
 
     fn kink(&self, line: Line<'_>, step: f64) -> Option<OpSite> {

@@ -1,5 +1,6 @@
 //! Tools to see inside a tape, and the parts that a gradient checker is built from.
 
+mod by_ops;
 mod external;
 mod listing;
 mod probe;

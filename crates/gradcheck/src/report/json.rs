@@ -47,6 +47,7 @@ fn input(input: &InputReport) -> Value {
         "mode": if input.mode == Mode::Reverse { "reverse" } else { "forward" },
         "verdict": verdict(input.verdict),
         "entries": counts.collect::<Map<_, _>>(),
+        "agreeing_by_ops": input.agreeing_by_ops(),
         "norm": input.norm,
         "gap_from_differences": input.gap_from_differences,
         "gap_from_hand": input.gap_from_hand,

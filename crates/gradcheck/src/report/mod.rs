@@ -171,6 +171,9 @@ pub struct Entry {
     pub numeric: f64,
     /// How far apart truncation and rounding alone may put the opinions.
     pub error: f64,
+    /// Whether rounding hid the slope of the whole function, so that `numeric` is chained from
+    /// differences of each op alone.
+    pub by_ops: bool,
     /// The outcome.
     pub verdict: Verdict,
 }
@@ -275,6 +278,10 @@ impl InputReport {
         (self.verdict, self.tally) = (verdict, Tally::default());
         self.tally.add(verdict, self.shape.iter().product());
         self.entries.clear();
+    }
+
+    fn agreeing_by_ops(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.by_ops).count()
     }
 
     fn passed(&self) -> bool {

@@ -56,6 +56,14 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "Gradient check in {}: {}\n", self.precision, self.conclusion())?;
         self.write_table(f)?;
+        let by_ops: usize = self.inputs.iter().map(InputReport::agreeing_by_ops).sum();
+        if by_ops > 0 {
+            writeln!(
+                f,
+                "\nRounding hid the whole function's slope in {by_ops} of the entries that agree."
+            )?;
+            writeln!(f, "  There, each op was differenced alone and the slopes were chained.")?;
+        }
         for culprit in &self.culprits {
             write!(f, "\n{culprit}")?;
         }

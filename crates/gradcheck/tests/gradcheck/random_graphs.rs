@@ -6,6 +6,7 @@ use tapegrad_gradcheck::{GradCheck, Report, Verdict};
 
 const SMOOTH_OPS: usize = 18;
 const ALL_OPS: usize = 25;
+const FULL_SWEEP: u64 = 10_000;
 
 /// An op that the checker cannot see into or run in another type.
 struct Opaque;
@@ -102,9 +103,12 @@ fn right_graphs_are_never_called_wrong() {
         wrong.len()
     );
     assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(5)].join("\n"));
+    // The aim is 95% of the full sweep. A share of it may fall short by its sampling error.
+    let standard_error = (0.95 * 0.05 / count.div_ceil(2) as f64).sqrt();
+    let least = if count >= FULL_SWEEP { 0.95 } else { 0.95 - 2.0 * standard_error };
+    assert!(in_f64 >= least, "only {in_f64:.3} of the smooth graphs agree in f64");
 }
 
-/// At more extreme scales many gradients are too small beside their function for f64 to resolve.
 #[test]
 fn smooth_graphs_at_ordinary_scales_agree() {
     let agrees = |seed: &u64| check::<f64>(*seed, true, 1.0).verdict() == Verdict::Agrees;

@@ -143,8 +143,35 @@ fn disconnected_not_finite_and_imprecise_inputs_do_not_pass() {
     let root = GradCheck::of(|[x]| x.sqrt()).at([tensor![0.0, 1.0]]).run();
     assert_eq!((root.verdict(), root.passed()), (Verdict::NotFinite, false));
     assert!(root.to_string().contains("the derivative of sqrt"), "{root}");
-    let drowned = GradCheck::of(|[x]| x.sin() + 1e18).at([tensor![0.5]]).run();
-    assert_eq!((drowned.verdict(), drowned.passed()), (Verdict::Imprecise, false), "{drowned}");
+    let saturated = GradCheck::of(|[x]| x.sigmoid()).at([tensor![30.0]]).run();
+    assert_eq!((saturated.verdict(), saturated.passed()), (Verdict::Imprecise, false));
+}
+
+#[test]
+fn a_drowned_slope_agrees_op_by_op_only_if_it_is_right() {
+    let drowned = |factor: f64| {
+        let check = GradCheck::of(move |[x]| {
+            let sine =
+                custom_gradient([x], |[x]| x.sin(), move |[x], _, up| [up * x.cos() * factor]);
+            (sine.matmul(x.t()).softmax(1) - sine.square()).tanh() + 1e18
+        });
+        check.at([tensor![[0.5, -1.2], [0.9, 0.3]]])
+    };
+    let right = drowned(1.0).run();
+    assert_eq!(right.verdict(), Verdict::Agrees, "{right}");
+    assert!(right.to_string().contains("each op was differenced alone"), "{right}");
+    for factor in [0.0, -1.0, 1.0001] {
+        let wrong = drowned(factor).run();
+        assert_eq!((wrong.count(Verdict::Agrees), wrong.passed()), (0, false), "{wrong}");
+    }
+    assert!(!drowned(1.0).by_hand(|[x], _| [x.clone()]).run().passed());
+}
+
+#[test]
+fn a_zero_gradient_does_not_agree_with_a_function_that_only_looks_flat() {
+    let check =
+        GradCheck::of(|[x]| custom_gradient([x], |[x]| x.sin(), |_, _, up| [up * 0.0]) + 1e18);
+    assert!(!check.at([tensor![0.5]]).run().passed());
 }
 
 #[test]
