@@ -34,6 +34,8 @@ pub mod prelude {
         Gru, Lambda, LayerNorm, Lstm, LstmState, MaxPool1d, MaxPool2d, MaxPool3d,
         MultiHeadAttention, Residual, RmsNorm, Sequential, TransformerBlock,
     };
+    #[cfg(feature = "files")]
+    pub use crate::{MlpClassifier, MlpRegressor, MlpSettings};
     pub use tapegrad_autodiff::{Attention, Conv, CrossEntropy, Order, Pool};
     pub use tapegrad_autodiff::{CustomOp, Elementwise, Math, custom_gradient, surrogate_gradient};
     pub use tapegrad_autodiff::{
@@ -42,14 +44,12 @@ pub mod prelude {
     pub use tapegrad_autodiff::{
         checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
     };
-    pub use tapegrad_gradcheck::{GradCheck, Objective};
     pub use tapegrad_data::{
         ClassificationReport, ConfusionMatrix, Dataset, StandardScaler, accuracy, datasets,
     };
     #[cfg(feature = "files")]
-    pub use crate::{MlpClassifier, MlpRegressor, MlpSettings};
-    #[cfg(feature = "files")]
     pub use tapegrad_data::{Table, TableEncoding};
+    pub use tapegrad_gradcheck::{GradCheck, Objective};
 }
 
 /// Compiles and runs the code in the README and the manual.
@@ -66,6 +66,8 @@ mod manual {
     mod readme {}
 
     pages!(backpropagation benchmarking checking data derivatives guide layers ops tables training);
+    #[cfg(feature = "mpi")]
+    pages!(distributed);
     #[cfg(feature = "mpi")]
     pages!(distributed);
 }

@@ -31,8 +31,10 @@ mod diff;
 pub mod inspect;
 
 pub use diff::{Fault, Results, Runner, Variable};
+pub use diff::{
+    checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
+};
 pub use ops::{Attention, Axes, Axis, Conv, CrossEntropy, Indices, Order, PerAxis, Pool, Span};
-pub use diff::{checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap};
 pub use ops::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 pub use plan::{Cost, Timing};
 pub use tape::{Operand, Param, ParamId, Tape, Var};

@@ -65,13 +65,17 @@ impl<'a, 'f> Judge<'a, 'f> {
         let entries = subject.gradient.iter().zip(&subject.rounding);
         let clear = entries.filter(|&(entry, rounding)| entry.abs() > MARGIN * rounding);
         let mut sizes: Vec<f64> = clear.map(|(entry, _)| entry.abs()).collect();
+        let scale = Some(root_mean_square(&subject.point)).filter(|&it| it > 0.0).unwrap_or(1.0);
         let typical = match sizes.len() {
             // The gradient is zero but for rounding. Measure it against the terms that cancelled.
-            0 => root_mean_square(&subject.rounding) / subject.gradient_epsilon,
+            // Such terms show in the function's rounding too; a gradient that is merely touchy, as that
+            // of `sin` is at 1e15, has none.
+            0 => (root_mean_square(&subject.rounding) / subject.gradient_epsilon)
+                .min(MARGIN * subject.noise / (subject.epsilon * scale)),
             len => *sizes.select_nth_unstable_by(len / 2, f64::total_cmp).1,
         };
-        let scale = Some(root_mean_square(&subject.point)).filter(|&scale| scale > 0.0);
-        Self { subject, scale: scale.unwrap_or(1.0), typical }
+
+        Self { subject, scale, typical }
     }
 
     pub fn judge(&self, function: &mut dyn Function, line: Line<'_>) -> Finding {

@@ -81,7 +81,7 @@ impl<T: Float> Trainer<T> {
     /// let model: Mlp = Mlp::new([30, 20, 1], Activation::Relu, &mut seeded(0));
     /// let inputs = Tensor::randn([200, 30], &mut seeded(1));
     /// let benchmark = Trainer::new(Adam::new(1e-4))
-    ///     .benchmark(model, |model, tape, _| model.forward(tape.input(&inputs)).mse(0.0))?;
+    ///     .benchmark(model, |model, tape, _| model.forward(tape.input(&inputs)).square().mean())?;
     /// println!("{benchmark:#}");
     /// # Ok::<(), tapegrad_nn::TrainError>(())
     /// ```

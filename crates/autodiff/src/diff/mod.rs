@@ -17,7 +17,7 @@ pub use gradient::Variable;
 pub use results::Results;
 pub(crate) use runner::Lender;
 pub use runner::Runner;
+pub(crate) use sweep::sweep;
 pub use transforms::{
     grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
 };
-pub(crate) use sweep::sweep;

@@ -200,3 +200,14 @@ fn frozen_parameters_are_left_out() {
     let report = GradCheck::module(&model, |model, tape| tape.param(&model[0]) * &model[1]).run();
     assert_eq!(report.inputs.iter().map(|it| &*it.name).collect::<Vec<_>>(), ["1"]);
 }
+
+#[test]
+fn a_touchy_gradient_is_not_taken_for_zero() {
+    for point in [1e12, 1e15, 1e17] {
+        let flipped = GradCheck::of(|[x]| {
+            custom_gradient([x], |[x]| x.sin(), |[x], _, upstream| [-upstream * x.cos()])
+        });
+        let report = flipped.at([tensor![point, 1.5 * point]]).run();
+        assert!(!report.passed(), "{report}");
+    }
+}

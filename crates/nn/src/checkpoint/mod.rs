@@ -64,13 +64,11 @@ impl Checkpoint {
     }
 
     fn checked(path: &Path, contents: Result<Contents, Problem>) -> Result<Self, CheckpointError> {
-        let check = |contents: Contents| {
-            match contents.notes.get(VERSION_KEY) {
-                Some(version) if version.parse() != Ok(VERSION) => {
-                    refuse!("the format's version is {version}, and this release reads {VERSION}")
-                }
-                _ => Ok(Self { path: path.to_owned(), contents }),
+        let check = |contents: Contents| match contents.notes.get(VERSION_KEY) {
+            Some(version) if version.parse() != Ok(VERSION) => {
+                refuse!("the format's version is {version}, and this release reads {VERSION}")
             }
+            _ => Ok(Self { path: path.to_owned(), contents }),
         };
         contents.and_then(check).map_err(|problem| problem.in_file(path))
     }
