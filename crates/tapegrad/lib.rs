@@ -68,6 +68,4 @@ mod manual {
     pages!(backpropagation benchmarking checking data derivatives guide layers ops tables training);
     #[cfg(feature = "mpi")]
     pages!(distributed);
-    #[cfg(feature = "mpi")]
-    pages!(distributed);
 }
