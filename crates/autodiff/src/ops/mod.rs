@@ -13,6 +13,7 @@ mod custom;
 mod einsum;
 mod elementwise;
 mod flip;
+mod gamma;
 mod index;
 #[cfg(feature = "linalg")]
 mod linalg;

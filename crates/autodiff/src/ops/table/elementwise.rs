@@ -33,6 +33,21 @@ fn erf(x: f64) -> f64 {
     FRAC_2_SQRT_PI * terms.sum::<f64>()
 }
 
+/// By Stirling's series, far enough out that three terms do.
+fn ln_gamma(x: f64) -> f64 {
+    let far = x + 40.0;
+    let series = (1.0 / 12.0 - (1.0 / 360.0 - 1.0 / 1260.0 / (far * far)) / (far * far)) / far;
+    let shift = (0..40).map(|k| x + f64::from(k)).product::<f64>().abs().ln();
+    (far - 0.5) * far.ln() - far + 0.5 * (2.0 * PI).ln() + series - shift
+}
+
+/// The same way.
+fn digamma(x: f64) -> f64 {
+    let far = x + 1000.0;
+    let shift: f64 = (0..1000).map(|k| (x + f64::from(k)).recip()).sum();
+    far.ln() - 0.5 / far - 1.0 / (12.0 * far * far) - shift
+}
+
 #[rustfmt::skip]
 pub(super) fn rows() -> Vec<Row> {
     vec![
@@ -60,6 +75,10 @@ pub(super) fn rows() -> Vec<Row> {
         unary!(cosh(), f64::cosh),
         unary!(tanh(), f64::tanh),
         unary!(erf(), erf),
+        unary!(ln_gamma(), ln_gamma).within(0.3, 20.0),
+        unary!(ln_gamma(), ln_gamma).within(-2.8, -2.2),
+        unary!(digamma(), digamma).within(0.3, 20.0),
+        unary!(digamma(), digamma).within(-2.8, -2.2),
         unary!(relu(), |x| x.max(0.0)),
         unary!(sigmoid(), sigmoid),
         unary!(log_sigmoid(), |x| sigmoid(x).ln()),
