@@ -5,12 +5,16 @@ use tapegrad_autodiff::{Float, Var};
 use crate::{Init, Layer, Module};
 
 /// A function of each element, as a layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Module)]
+#[derive(Clone, Copy, Debug, PartialEq, Module)]
 pub enum Activation {
     /// `x`.
     Identity,
     /// `max(x, 0)`.
     Relu,
+    /// `x` above zero, and this slope times `x` elsewhere.
+    LeakyRelu(f64),
+    /// `x` above zero, and this scale times `eˣ - 1` elsewhere.
+    Elu(f64),
     /// The hyperbolic tangent.
     Tanh,
     /// `1 / (1 + e⁻ˣ)`.
@@ -26,17 +30,21 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// Every variant.
-    pub const ALL: [Self; 8] = {
+    /// The activation that `{:?}` prints as `name`.
+    pub fn named(name: &str) -> Option<Self> {
         use Activation::*;
-        [Identity, Relu, Tanh, Sigmoid, Gelu, GeluTanh, Silu, Softplus]
-    };
+        let setting = name.split(['(', ')']).nth(1).and_then(|it| it.parse().ok()).unwrap_or(0.0);
+        let plain = [Identity, Relu, Tanh, Sigmoid, Gelu, GeluTanh, Silu, Softplus];
+        let mut all = plain.into_iter().chain([LeakyRelu(setting), Elu(setting)]);
+        all.find(|activation| format!("{activation:?}") == name)
+    }
 
     /// The initialisation that keeps signals at one scale through this function.
     pub fn init(self) -> Init {
         match self {
             Self::Identity | Self::Tanh | Self::Sigmoid => Init::Xavier,
-            Self::Relu | Self::Gelu | Self::GeluTanh | Self::Silu | Self::Softplus => Init::He,
+            Self::Relu | Self::LeakyRelu(_) | Self::Elu(_) => Init::He,
+            Self::Gelu | Self::GeluTanh | Self::Silu | Self::Softplus => Init::He,
         }
     }
 }
@@ -45,9 +53,11 @@ impl<T: Float> Layer<T> for Activation {
     #[track_caller]
     #[inline]
     fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
-        match self {
+        match *self {
             Self::Identity => x,
             Self::Relu => x.relu(),
+            Self::LeakyRelu(slope) => x.leaky_relu(slope),
+            Self::Elu(scale) => x.elu(scale),
             Self::Tanh => x.tanh(),
             Self::Sigmoid => x.sigmoid(),
             Self::Gelu => x.gelu(),

@@ -50,7 +50,7 @@ impl Fitted {
     pub fn save(&self, path: &Path) -> Result<()> {
         let checkpoint = Checkpoint::of(&self.network)
             .with_note(ENCODING, self.encoding.to_json())
-            .with_note(ACTIVATION, name_of(self.network.activation));
+            .with_note(ACTIVATION, format_args!("{:?}", self.network.activation));
         Ok(checkpoint.save(path)?)
     }
 
@@ -70,8 +70,7 @@ impl Fitted {
         if task.is_some_and(|task| task != encoding.task()) {
             return Err(refusal(&format!("it holds a {kind}")));
         }
-        let activation = (Activation::ALL.into_iter())
-            .find(|&activation| file.note(ACTIVATION) == Some(&name_of(activation)))
+        let activation = (file.note(ACTIVATION).and_then(Activation::named))
             .ok_or_else(|| refusal("the activation is missing or unknown"))?;
 
         let (mut layers, mut width) = (Vec::new(), encoding.width());
@@ -93,8 +92,4 @@ impl Fitted {
         }
         Ok(Self { network, encoding, history: History::default() })
     }
-}
-
-fn name_of(activation: Activation) -> String {
-    format!("{activation:?}")
 }
