@@ -100,6 +100,19 @@ impl<T: Float> Tape<T> {
         var
     }
 
+    /// Has [`Runner::differentiate`](crate::Runner::differentiate) treat the parameters used so
+    /// far as frozen, except those that `list` names to its argument.
+    #[inline]
+    pub fn train_only(&self, list: impl FnOnce(&mut dyn FnMut(&Param<T>))) {
+        let params = &mut self.bindings.borrow_mut().params;
+        params.entries.iter_mut().for_each(|entry| entry.1.trainable = false);
+        list(&mut |param| {
+            if let Some(position) = params.position(param.id()) {
+                params.entries[position].1.trainable = param.is_trainable();
+            }
+        });
+    }
+
     /// A variable that holds positions, such as class labels or tokens, row by row.
     ///
     /// # Panics

@@ -18,7 +18,10 @@ pub(crate) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
     let results = runner.differentiate(|tape| {
         tape.set_training(true);
         tape.reseed(seed);
-        loss(model, tape)
+        let loss = loss(model, tape);
+        // The loss may use other models, whose gradients would be wasted.
+        tape.train_only(|train| model.visit(&ParamPath::ROOT, &mut |_, param| train(param)));
+        loss
     });
     if !results.is_finite() {
         return Err(TrainError::NotFinite { fault: results.fault().cloned() });

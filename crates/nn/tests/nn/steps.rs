@@ -109,6 +109,19 @@ fn two_trainers_each_move_their_own_model() {
 }
 
 #[test]
+fn a_step_takes_no_gradient_by_another_model() {
+    let [mut a, mut b] = [1.0, 0.0].map(|start| Param::<f64>::new(Tensor::scalar(start)));
+    let mut trainer = Trainer::new(Sgd::new(0.5));
+    // The slope by `b` is infinite, which would refuse the step.
+    trainer.step(&mut a, |a, tape| tape.param(a) + tape.param(&b).sqrt()).unwrap();
+    assert!(!trainer.runner().results().has_gradient(b.id()));
+    // The same graph, for the other model, must not replay that plan.
+    let step = trainer.step(&mut b, |b, tape| tape.param(&a) + tape.param(b).sqrt());
+    assert!(matches!(step, Err(TrainError::NotFinite { .. })));
+    assert_eq!(a.value().item(), 0.5);
+}
+
+#[test]
 fn buffers_move_on_every_step_even_between_updates() {
     let (mut model, mut trainer) = (noisy(), Trainer::new(Sgd::new(0.1)).accumulate(3));
     step(&mut trainer, &mut model, 0);
