@@ -7,7 +7,8 @@ use tapegrad_kernels::math::{Binary, Math, Unary};
 
 use super::{Context, Gradient};
 use crate::graph::{Node, Op, ShapeOf};
-use crate::tape::{Operand, Var};
+use crate::tape::{Operand, Param, Var};
+use crate::tensor::Tensor;
 use crate::tensor::shape::{broadcast, same};
 
 macro_rules! unary_methods {
@@ -174,6 +175,17 @@ impl<T: Float> Neg for Var<'_, T> {
 }
 
 macro_rules! operators {
+    (@left $Operator:ident $method:ident $($Left:ty),*) => {$(
+        impl<'t, T: Float> $Operator<Var<'t, T>> for $Left {
+            type Output = Var<'t, T>;
+
+            #[track_caller]
+            #[inline]
+            fn $method(self, other: Var<'t, T>) -> Var<'t, T> {
+                self.on(other.tape).$method(other)
+            }
+        }
+    )*};
     ($($Operator:ident $method:ident $Assign:ident $assign:ident)*) => {$(
         impl<'t, T: Float, Other: Operand<'t, T>> $Operator<Other> for Var<'t, T> {
             type Output = Self;
@@ -193,15 +205,7 @@ macro_rules! operators {
         }
 
         // `f32` is left out: with both, `(0.5 * x).sin()` would not infer.
-        impl<'t, T: Float> $Operator<Var<'t, T>> for f64 {
-            type Output = Var<'t, T>;
-
-            #[track_caller]
-            #[inline]
-            fn $method(self, other: Var<'t, T>) -> Var<'t, T> {
-                self.on(other.tape).$method(other)
-            }
-        }
+        operators!(@left $Operator $method f64, &Tensor<T>, &Param<T>);
     )*};
 }
 

@@ -120,6 +120,8 @@ pub(super) fn rows() -> Vec<Row> {
             .refusing(&[&[3]], "tril: the shape [3] has fewer than 2 axes"),
         row!(MATRICES, |x| x.triu(-1), build(x.shape(), |i| at(x, i) * f64::from(i[i.len() - 1] + 1 >= i[i.len() - 2]))),
         row!(&[&[&[3, 2]]], |x| x * &Param::new(Tensor::linspace(2.0, 3.0, 2)), zip(x, &tensor![2.0, 3.0], |x, w| x * w)),
+        row!(&[&[&[3, 2]]], |x| &Param::new(Tensor::linspace(2.0, 3.0, 2)) - x, zip(x, &tensor![2.0, 3.0], |x, w| w - x)),
+        row!(&[&[&[3, 2]]], |x| &Tensor::linspace(2.0, 3.0, 2) / x, zip(x, &tensor![2.0, 3.0], |x, w| w / x)).within(0.3, 3.0),
         row!(ANY, |x| custom_gradient([x], |[x]| x.exp(), |[_], y, upstream| [y * upstream]), x.map(f64::exp)),
         row!(ANY, |x| checkpoint(x, |x| x.sin().square()), x.map(|x| x.sin().powi(2))),
         row!(ANY, |x| { x.tape().set_training(true); x.tape().reseed(5); x.dropout(0.25) }, {
