@@ -60,6 +60,11 @@ impl<'a, T: Float + RealField> Lu<'a, T> {
         if self.is_singular() { 0.0 } else { sign * self.pivots().product::<f64>() }
     }
 
+    pub fn ln_determinant(self) -> f64 {
+        let logarithms = self.pivots().map(|pivot| pivot.abs().ln());
+        if self.is_singular() { f64::NEG_INFINITY } else { logarithms.sum() }
+    }
+
     /// Replaces `b`, which has `n` rows, with `A⁻¹b` or `A⁻ᵀb`.
     pub fn solve(self, transposed: bool, b: &mut [T]) {
         let (n, columns) = (self.n, b.len() / self.n);

@@ -25,6 +25,7 @@ enum Routine {
         transposed: bool,
     },
     Determinant,
+    LnDeterminant,
     Cofactors,
 }
 
@@ -46,6 +47,7 @@ impl Routine {
                 b
             }
             Self::Determinant => vec![F::of(factors.determinant())],
+            Self::LnDeterminant => vec![F::of(factors.ln_determinant())],
             Self::Cofactors if factors.is_singular() => lu::singular_cofactors(n, &read(0)),
             Self::Cofactors => factors.cofactors(),
         }
@@ -88,6 +90,7 @@ impl<T: Float> External<T> for Routine {
             Self::Factor => "lu",
             Self::Solve { .. } => "solve",
             Self::Determinant | Self::Cofactors => "det",
+            Self::LnDeterminant => "ln_abs_det",
         }
     }
 
@@ -116,6 +119,10 @@ impl<T: Float> External<T> for Routine {
             Self::Determinant => {
                 let cofactors = a.apply(Self::Cofactors, None, &matrix.shape());
                 vec![Some(upstream.unsqueeze(-1).unsqueeze(-1).mul_or_zero(cofactors)), None]
+            }
+            Self::LnDeterminant => {
+                let slope = a.solve(true, identity_like(matrix));
+                vec![Some(upstream.unsqueeze(-1).unsqueeze(-1).mul_or_zero(slope)), None]
             }
             Self::Cofactors => {
                 let trace = (upstream * output).sum_keep([-2, -1]);
@@ -212,5 +219,13 @@ impl<'t, T: Float> Var<'t, T> {
     pub fn det(self) -> Self {
         let (a, own) = (Factored::new("det", self), self.shape());
         a.apply(Routine::Determinant, None, &own[..own.len() - 2])
+    }
+
+    /// `ln |det|` of each matrix in the last two axes. It stays finite where the determinant of a
+    /// large covariance matrix would overflow or vanish. A singular matrix gives `-∞`.
+    #[track_caller]
+    pub fn ln_abs_det(self) -> Self {
+        let (a, own) = (Factored::new("ln_abs_det", self), self.shape());
+        a.apply(Routine::LnDeterminant, None, &own[..own.len() - 2])
     }
 }
