@@ -1,8 +1,9 @@
 //! Softmax cross-entropy. The classes are along the last axis.
 
-use tapegrad_kernels::{Dims, Float};
+use tapegrad_kernels::Float;
 
 use super::axes::axis_of;
+use super::index::{Indices, Positions};
 use super::random::check_share;
 use crate::tape::{Operand, Var};
 
@@ -51,9 +52,8 @@ impl<'t, T: Float> CrossEntropy<'t, T> {
 impl<'t, T: Float> Var<'t, T> {
     /// The mean softmax cross-entropy of logits of shape `[.., classes]`, with one label a row.
     #[track_caller]
-    pub fn cross_entropy(self, labels: &[usize]) -> Self {
-        let (rows, last, classes) = self.label_shape(labels);
-        let labels = self.tape.indices_below("cross_entropy", labels, &rows, classes);
+    pub fn cross_entropy(self, labels: impl Indices<'t, T>) -> Self {
+        let (labels, last, classes) = self.labels(labels.positions());
         let shifted = self.shifted(last);
         let right = labels.eq(self.tape.arange(classes)).mul_or_zero(shifted).sum_keep(last);
         (shifted.exp().sum_keep(last).ln() - right).mean()
@@ -62,7 +62,11 @@ impl<'t, T: Float> Var<'t, T> {
     /// The mean cross-entropy with class weights, an ignored label or smoothing. It is zero if no
     /// row counts.
     #[track_caller]
-    pub fn cross_entropy_with(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> Self {
+    pub fn cross_entropy_with(
+        self,
+        labels: impl Indices<'t, T>,
+        settings: CrossEntropy<'t, T>,
+    ) -> Self {
         let (losses, counts) = self.labelled_losses(labels, settings);
         let total = counts.sum().sum_over_shards();
         losses.sum().sum_over_shards() / (total + total.logical_not())
@@ -70,7 +74,11 @@ impl<'t, T: Float> Var<'t, T> {
 
     /// The cross-entropy of each row, in the shape of the logits less their last axis.
     #[track_caller]
-    pub fn cross_entropy_each(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> Self {
+    pub fn cross_entropy_each(
+        self,
+        labels: impl Indices<'t, T>,
+        settings: CrossEntropy<'t, T>,
+    ) -> Self {
         self.labelled_losses(labels, settings).0.squeeze(-1)
     }
 
@@ -97,36 +105,60 @@ impl<'t, T: Float> Var<'t, T> {
         -settings.weigh(target).mul_or_zero(self.log_softmax(last)).sum_over(last)
     }
 
-    /// The shape `[.., 1]` of the labels, the last axis, and its length.
+    /// The labels, checked and in the shape `[.., 1]`, with the last axis and its length.
     #[track_caller]
     #[inline]
-    fn label_shape(self, labels: &[usize]) -> (Dims, usize, usize) {
+    fn labels(self, labels: Positions<'_, 't, T>) -> (Self, usize, usize) {
+        const OP: &str = "cross_entropy";
         let mut rows = self.shape().0;
-        let last = axis_of("cross_entropy", -1, &rows);
+        let last = axis_of(OP, -1, &rows);
         let classes = std::mem::replace(&mut rows[last], 1);
-        assert!(
-            labels.len() == rows.iter().product(),
-            "cross_entropy: logits of shape {:?} do not fit {} labels",
-            self.shape(),
-            labels.len()
-        );
-        (rows, last, classes)
+        let labels = match labels {
+            Positions::Listed(list) => {
+                assert!(
+                    list.len() == rows.iter().product(),
+                    "{OP}: logits of shape {:?} do not fit {} labels",
+                    self.shape(),
+                    list.len()
+                );
+                self.tape.indices_below(OP, list, &rows, classes)
+            }
+            Positions::Recorded(labels) => {
+                let (own, given) = (self.shape(), labels.on(self.tape).shape());
+                assert!(
+                    own[..last] == *given,
+                    "{OP}: logits of shape {own:?} do not fit labels of shape {given:?}"
+                );
+                labels.checked(OP, classes).reshape(rows)
+            }
+        };
+        (labels, last, classes)
     }
 
     /// The loss of each row, and how much the row counts in a mean, both of shape `[.., 1]`.
     #[track_caller]
-    fn labelled_losses(self, labels: &[usize], settings: CrossEntropy<'t, T>) -> (Self, Self) {
-        let ((rows, last, classes), tape) = (self.label_shape(labels), self.tape);
+    fn labelled_losses(
+        self,
+        labels: impl Indices<'t, T>,
+        settings: CrossEntropy<'t, T>,
+    ) -> (Self, Self) {
         let CrossEntropy { ignored, smoothing, .. } = settings;
         check_share("cross_entropy: the smoothing", smoothing);
-        let counted: Vec<bool> = labels.iter().map(|&label| Some(label) != ignored).collect();
-        let labels: Vec<usize> = labels
-            .iter()
-            .zip(&counted)
-            .map(|(&label, &counts)| if counts { label } else { 0 })
-            .collect();
-        let labels = tape.indices_below("cross_entropy", &labels, &rows, classes);
-        let counted = tape.mask(&counted, &rows);
+        // An ignored label need not be a class, so zero stands in for it.
+        let ((labels, last, _), counted) = match labels.positions() {
+            Positions::Listed(list) => {
+                let counts = |&label: &usize| Some(label) != ignored;
+                let (kept, counted): (Vec<_>, Vec<_>) =
+                    list.iter().map(|it| if counts(it) { (*it, true) } else { (0, false) }).unzip();
+                let labels = self.labels(Positions::Listed(&kept));
+                (labels, self.tape.mask(&counted, labels.0.shape()))
+            }
+            Positions::Recorded(labels) => {
+                let counted = labels.ne(ignored.map_or(f64::NAN, |label| label as f64));
+                let kept = if ignored.is_some() { labels * counted } else { labels };
+                (self.labels(Positions::Recorded(kept)), counted.unsqueeze(-1))
+            }
+        };
 
         let terms = settings.weigh(self.log_softmax(last));
         let mut losses = terms.gather_node(last, labels) * (smoothing - 1.0);

@@ -25,6 +25,8 @@ impl<T: Float> External<T> for LnGamma {
             for (out, x) in out.iter_mut().zip(&inputs[0][number * RUN..]) {
                 *out = T::of(match self.order {
                     0 => libm::lgamma(x.as_f64()),
+                    // A constant order lets the compiler unroll the commonest case.
+                    1 => polygamma(0, x.as_f64()),
                     order => polygamma(order - 1, x.as_f64()),
                 });
             }
@@ -42,18 +44,22 @@ impl<T: Float> External<T> for LnGamma {
 }
 
 /// Derivative `n` of the digamma function.
+#[inline(always)]
 fn polygamma(n: i32, x: f64) -> f64 {
     let sign = if n % 2 == 0 { 1.0 } else { -1.0 };
+    let scale = -sign * (1..=n).map(f64::from).product::<f64>();
     if x < 0.0 {
         // By the reflection formula, `ψₙ(x) - (-1)ⁿ ψₙ(1 - x)` has period one.
-        let (above, below) = (x - x.floor(), x.floor() + 1.0 - x);
-        return polygamma(n, above) + sign * (polygamma(n, 1.0 - x) - polygamma(n, below));
+        let [above, mirrored, below] =
+            [x - x.floor(), 1.0 - x, x.floor() + 1.0 - x].map(|x| hurwitz_zeta(n + 1, x));
+        return scale * (above + sign * (mirrored - below));
     }
-    -sign * (1..=n).map(f64::from).product::<f64>() * hurwitz_zeta(n + 1, x)
+    scale * hurwitz_zeta(n + 1, x)
 }
 
 /// `Σ (x + k)⁻ˢ` over `k ≥ 0`, by the Euler-Maclaurin formula. For `s` of one, the sum's finite part.
-fn hurwitz_zeta(s: i32, mut x: f64) -> f64 {
+#[inline(always)]
+fn hurwitz_zeta(s: i32, x: f64) -> f64 {
     /// The Bernoulli numbers `B₂ₖ`, each over `(2k)!`.
     const WEIGHTS: [f64; 7] = [
         1.0 / 12.0,
@@ -65,12 +71,10 @@ fn hurwitz_zeta(s: i32, mut x: f64) -> f64 {
         1.0 / 74_724_249_600.0,
     ];
     let power = |base: f64, exponent: i32| (0..exponent).fold(1.0, |product, _| product * base);
-    let (order, mut head) = (f64::from(s), 0.0);
-    // From there on the series is good to the last digit.
-    while x < 8.0 + 2.0 * order {
-        head += power(x.recip(), s);
-        x += 1.0;
-    }
+    // After this many terms the series is good to the last digit.
+    let (order, terms) = (f64::from(s), 8 + 2 * s);
+    let head: f64 = (0..terms).map(|k| power((x + f64::from(k)).recip(), s)).sum();
+    let x = x + f64::from(terms);
     let step = x.recip();
     let (mut series, mut term, mut rising) = (0.5, order * step, order);
     for weight in WEIGHTS {

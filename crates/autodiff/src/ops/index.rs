@@ -12,24 +12,32 @@ use crate::tensor::shape::{broadcast, count, same};
 /// such as one from [`Tape::indices`] or [`Var::argmax`].
 ///
 /// Positions known when the op is recorded are checked then, and computed ones when it runs.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be indices or labels",
+    note = "use a `&[usize]`, a `&Vec<usize>` or a `Var<{T}>` of whole numbers"
+)]
 pub trait Indices<'t, T> {
-    /// Puts them on `tape`. Each must be below `bound`, and `op` heads the refusal.
-    #[track_caller]
-    fn below(self, op: &str, bound: usize, tape: &'t Tape<T>) -> Var<'t, T>;
+    #[doc(hidden)]
+    fn positions(&self) -> Positions<'_, 't, T>;
+}
+
+/// The two kinds of [`Indices`].
+#[derive(Clone, Copy)]
+pub enum Positions<'a, 't, T> {
+    Listed(&'a [usize]),
+    Recorded(Var<'t, T>),
 }
 
 impl<'t, T: Float, List: AsRef<[usize]> + ?Sized> Indices<'t, T> for &List {
-    fn below(self, op: &str, bound: usize, tape: &'t Tape<T>) -> Var<'t, T> {
-        tape.indices_below(op, self.as_ref(), &[self.as_ref().len()], bound)
+    #[inline]
+    fn positions(&self) -> Positions<'_, 't, T> {
+        Positions::Listed(self.as_ref())
     }
 }
 
 impl<'t, T: Float> Indices<'t, T> for Var<'t, T> {
-    fn below(self, op: &str, bound: usize, tape: &'t Tape<T>) -> Self {
-        if let Some(index) = self.on(tape).first_known_outside(bound) {
-            panic!("{op}: index {index} is not a whole number below the bound {bound}");
-        }
-        self
+    fn positions(&self) -> Positions<'_, 't, T> {
+        Positions::Recorded(*self)
     }
 }
 
@@ -68,16 +76,10 @@ impl<'t, T: Float> Var<'t, T> {
         indices: impl Indices<'t, T>,
         values: impl Operand<'t, T>,
     ) -> Self {
-        let (axis, indices) = self.indexed("index_add", axis, indices);
         let (own, values) = (self.shape(), values.on(self.tape));
-        let (mut expected, mut along) = (own.0.clone(), Dims::from_elem(1, own.len()));
-        (expected[axis], along[axis]) = (indices.len(), indices.len());
-        assert!(
-            indices.rank() == 1 && same(&values.shape(), &expected),
-            "index_add: indices {:?} and values {:?} do not fit axis {axis} of {own:?}",
-            indices.shape(),
-            values.shape()
-        );
+        let (axis, indices) = self.slices_indexed("index_add", axis, indices, values);
+        let mut along = Dims::from_elem(1, own.len());
+        along[axis] = indices.len();
         self + values.scatter_node(axis, indices.reshape(along), &own)
     }
 
@@ -119,11 +121,41 @@ impl<'t, T: Float> Var<'t, T> {
         Self::concat(&[self.slice(axis, kept..), self.slice(axis, ..kept)], axis)
     }
 
+    /// The axis, and the indices on the tape.
     #[track_caller]
     fn indexed(self, op: &str, axis: impl Axis, indices: impl Indices<'t, T>) -> (usize, Self) {
         let own = self.shape();
         let axis = axis_of(op, axis, &own);
-        (axis, indices.below(op, own[axis], self.tape))
+        let (tape, bound) = (self.tape, own[axis]);
+        match indices.positions() {
+            Positions::Listed(list) => (axis, tape.indices_below(op, list, &[list.len()], bound)),
+            Positions::Recorded(indices) => {
+                // The gather or scatter that follows checks those that are not known yet.
+                indices.on(tape).check_if_known(op, bound);
+                (axis, indices)
+            }
+        }
+    }
+
+    /// The same for a list that names a place for each slice of `values`.
+    #[track_caller]
+    pub(super) fn slices_indexed(
+        self,
+        op: &str,
+        axis: impl Axis,
+        indices: impl Indices<'t, T>,
+        values: Self,
+    ) -> (usize, Self) {
+        let ((axis, indices), own) = (self.indexed(op, axis, indices), self.shape());
+        let mut expected = own.0.clone();
+        expected[axis] = indices.len();
+        assert!(
+            indices.rank() == 1 && same(&values.shape(), &expected),
+            "{op}: indices {:?} and values {:?} do not fit axis {axis} of {own:?}",
+            indices.shape(),
+            values.shape()
+        );
+        (axis, indices)
     }
 
     /// The axes of `indices` stay apart, so that a plan can follow a batch through them.
@@ -139,8 +171,15 @@ impl<'t, T: Float> Var<'t, T> {
         self.reshape(source).gather_node(axis + picks.len() - 1, indices.reshape(index))
     }
 
-    /// The first element that is no position below `bound`, if the elements are known already.
-    fn first_known_outside(self, bound: usize) -> Option<T> {
+    /// These positions, which no gather will check, refused unless they are whole and below `bound`.
+    #[track_caller]
+    pub(super) fn checked(self, op: &str, bound: usize) -> Self {
+        if self.check_if_known(op, bound) { self } else { self.tape.arange(bound).take(0, self) }
+    }
+
+    /// Whether the elements are known already. If so, each must be a position below `bound`.
+    #[track_caller]
+    fn check_if_known(self, op: &str, bound: usize) -> bool {
         let bindings = self.tape.bindings.borrow();
         let known = self.tape.with_graph(|graph| {
             let mut id = self.id;
@@ -153,11 +192,15 @@ impl<'t, T: Float> Var<'t, T> {
                 _ => return None,
             };
             Some(&values[..count(graph.shape(id))])
-        })?;
-        known.iter().copied().find(|index| {
+        });
+        for index in known.unwrap_or_default() {
             let position = index.as_f64() as i64;
-            position as u64 >= bound as u64 || position as f64 != index.as_f64()
-        })
+            assert!(
+                (position as u64) < bound as u64 && position as f64 == index.as_f64(),
+                "{op}: index {index} is not a whole number below the bound {bound}"
+            );
+        }
+        known.is_some()
     }
 
     /// `out[i, j] = self[index[i, j], j]`, for `axis` 0. Both have one rank, and broadcast along
@@ -187,6 +230,10 @@ impl<T: Float> Tape<T> {
     /// A last axis of length `classes` that is one at each label and zero elsewhere.
     #[track_caller]
     pub fn one_hot<'t>(&'t self, labels: impl Indices<'t, T>, classes: usize) -> Var<'t, T> {
-        labels.below("one_hot", classes, self).unsqueeze(-1).eq(self.arange(classes))
+        let labels = match labels.positions() {
+            Positions::Listed(list) => self.indices_below("one_hot", list, &[list.len()], classes),
+            Positions::Recorded(labels) => labels.on(self).checked("one_hot", classes),
+        };
+        labels.unsqueeze(-1).eq(self.arange(classes))
     }
 }

@@ -15,6 +15,7 @@ mod elementwise;
 mod flip;
 mod gamma;
 mod index;
+mod index_max;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod loss;

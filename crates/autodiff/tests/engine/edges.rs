@@ -35,6 +35,12 @@ fn ties_and_kinks() {
     check(tensor![[1.0, 2.0], [3.0, 4.0]], |x| x.max_pool2d(2), &[4.0], &[0.0, 0.0, 0.0, 1.0]);
     check(tensor![[1.0, 4.0], [4.0, 4.0]], |x| x.max_pool2d(2), &[4.0], &[0.0, 1.0, 0.0, 0.0]);
     check(tensor![2.0, 5.0, 5.0], |x| x.topk(0, 1).0, &[5.0], &[0.0, 1.0, 0.0]);
+    check(
+        tensor![5.0, 5.0, 1.0],
+        |x| x.slice(0, ..1).index_max(0, &[0, 0], x.slice(0, 1..)),
+        &[5.0],
+        &[0.5, 0.5, 0.0],
+    );
     check(tensor![0.0], |x| x.abs(), &[0.0], &[0.0]);
     check(tensor![0.0], |x| x.relu(), &[0.0], &[0.0]);
     check(tensor![0.0], |x| x.leaky_relu(0.25), &[0.0], &[0.25]);
@@ -65,6 +71,21 @@ fn gradients_reach_the_right_places() {
     for x in [tensor![[3.0], [4.0]], tensor![[3.0, 9.0], [4.0, 9.0]].narrow(1, 0, 1)] {
         check(x, |x| x.rms_norm(0, 0.0).at(0, 0), &[0.84853], &[0.18102, -0.13576]);
     }
+}
+
+#[test]
+fn the_gamma_functions_at_known_points_and_poles() {
+    use std::f64::consts::PI;
+    let tape = Tape::<f64>::new();
+    let x = tape.scalar(1.0);
+    let derivatives = std::iter::successors(Some(x.ln_gamma()), |y| Some(y.grad(x)));
+    // Euler's constant, then `±n! ζ(n + 1)`.
+    let known = [0.0, -0.5772156649015329, PI * PI / 6.0, -2.4041138063191885, PI.powi(4) / 15.0];
+    for (ours, known) in derivatives.zip(known) {
+        assert!((ours.item() - known).abs() <= 1e-14 * known.abs(), "{ours:.17} is not {known}");
+    }
+    let poles = tape.input(&tensor![0.0, -1.0, -1e20]);
+    assert_eq!((poles.ln_gamma().is_finite() + poles.digamma().is_finite()).to_vec(), [0.0; 3]);
 }
 
 #[test]

@@ -140,6 +140,8 @@ pub(super) fn rows() -> Vec<Row> {
             whole(&entropies(x, |i, c| at(w, &[c]) * (0.8 * hot(i, c) + 0.05) * f64::from(i != 1)), |each| total(each) / (at(w, &[3]) + at(w, &[1]))))
             .within(0.3, 3.0)
             .refusing(&[&[3, 4], &[3]], "cross_entropy: weights of shape [3] do not fit logits of shape [3, 4]"),
+        row!(&[&[&[3, 4]]], |x| x.cross_entropy(x.tape().indices(&LABELS, [3]) + 0.0), whole(&entropies(x, hot), mean)),
+        row!(&[&[&[3, 4]]], |x| x.cross_entropy_each(x.tape().indices(&LABELS, [3]), CrossEntropy::new().ignore(0)), entropies(x, |i, c| hot(i, c) * f64::from(i != 1))),
         row!(TARGETS, |x, t| x.soft_cross_entropy(t), whole(&entropies(x, |i, c| at(t, &[i, c])), mean)),
         row!(TARGETS, |x, t| x.soft_cross_entropy_each(t, CrossEntropy::new().smoothing(0.2)), entropies(x, |i, c| 0.8 * at(t, &[i, c]) + 0.05)),
     ]

@@ -125,6 +125,9 @@ pub(super) fn rows() -> Vec<Row> {
         row!(&[&[&[5, 2], &[6, 2]]], |x, v| x.index_add(0, &PICKS, v),
             build(&[5, 2], |i| at(x, i) + sum(6, |j| at(v, &[j, i[1]]) * f64::from(PICKS[j] == i[0]))))
             .refusing(&[&[5, 2], &[5, 2]], "index_add: indices [6] and values [5, 2] do not fit axis 0 of [5, 2]"),
+        row!(&[&[&[2, 5, 3], &[2, 6, 3]], &[&[1, 5, 0], &[1, 6, 0]]], |x, v| x.index_max(1, &PICKS, v),
+            build(x.shape(), |i| (0..6).filter(|&j| PICKS[j] == i[1]).map(|j| at(v, &[i[0], j, i[2]])).fold(at(x, i), f64::max)))
+            .refusing(&[&[2, 5], &[2, 5]], "index_max: indices [6] and values [2, 5] do not fit axis 1 of [2, 5]"),
         row!(&[&[&[5]]], |x| x * x.tape().one_hot(&PICKS, 5), build(&[6, 5], |i| at(x, i) * f64::from(PICKS[i[0]] == i[1]))),
 
         row!(&[&[&[3, 4], &[4, 2]], &[&[2, 1, 2, 3], &[3, 3, 2]], &[&[2, 0], &[0, 3]]], |a, b| a.matmul(b), matmul(a, b))
