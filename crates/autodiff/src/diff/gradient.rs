@@ -53,10 +53,7 @@ impl<'t, T: Float> Var<'t, T> {
     pub fn vjp(self, upstream: impl Operand<'t, T>, by: &[impl Variable<'t, T>]) -> Vec<Self> {
         let upstream = upstream.on(self.tape);
         let (own, other) = (self.shape(), upstream.shape());
-        assert!(
-            own == other,
-            "vjp: the value has shape {own:?} but the upstream gradient has shape {other:?}"
-        );
+        assert!(own == other, "{}", unfit_upstream(&own, &other));
         pull_back(self.tape, &[(self, upstream)], by)
     }
 
@@ -99,12 +96,19 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     pub(super) fn seed(self) -> Self {
         let shape = self.shape();
-        assert!(
-            self.len() == 1,
-            "grad: only a scalar has a gradient, and this has shape {shape:?}; take its sum or mean first"
-        );
+        assert!(self.len() == 1, "{}", no_scalar("grad", &shape));
         self.tape.ones(shape)
     }
+}
+
+pub(super) fn no_scalar(name: &str, shape: &[usize]) -> String {
+    format!(
+        "{name}: only a scalar has a gradient, and this has shape {shape:?}; take its sum or mean first"
+    )
+}
+
+pub(super) fn unfit_upstream(own: &[usize], other: &[usize]) -> String {
+    format!("vjp: the value has shape {own:?} but the upstream gradient has shape {other:?}")
 }
 
 /// Pairs each variable's gradient with its tangent, to seed a second sweep.

@@ -34,6 +34,27 @@ impl<'t, T: Float> Var<'t, T> {
     pub fn hessian(self, by: impl Variable<'t, T>) -> Self {
         self.grad(by).jacobian(by)
     }
+
+    /// The second derivatives of this scalar by several variables or parameters, as one square
+    /// matrix. Their elements follow each other along its sides, each row by row.
+    ///
+    /// ```
+    /// use tapegrad_autodiff::{Tape, tensor};
+    ///
+    /// let tape = Tape::<f64>::new();
+    /// let (x, y) = (tape.scalar(2.0), tape.scalar(3.0));
+    /// assert_eq!((x * x * y).joint_hessian(&[x, y]).value(), tensor![[6.0, 4.0], [4.0, 0.0]]);
+    /// ```
+    #[track_caller]
+    pub fn joint_hessian(self, by: &[impl Variable<'t, T>]) -> Self {
+        assert!(!by.is_empty(), "joint_hessian: there is nothing to differentiate by");
+        let joined = |parts: Vec<Self>| {
+            Self::concat(&parts.into_iter().map(Self::flatten).collect::<Vec<_>>(), 0)
+        };
+        let gradient = joined(self.vjp(self.seed(), by));
+        let pull = |upstream: &[Self]| vec![joined(gradient.vjp(upstream[0], by))];
+        map_rows("joint_hessian", &[basis(self.tape, &gradient.shape())], pull)[0]
+    }
 }
 
 /// A row for each element of `shape`, which is one there and zero elsewhere.

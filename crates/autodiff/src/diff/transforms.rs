@@ -1,13 +1,17 @@
 //! Derivatives of functions. Each wraps its argument in a node of its own, so that nested ones
 //! never confuse their variables.
+//!
+//! Stable Rust cannot make a closure panic at its caller's line, so the refusals of the closures
+//! that these return begin with the line that made them.
 
+use std::cell::Cell;
 use std::panic::Location;
 
 use tapegrad_kernels::Float;
 
 use super::Variable;
 use super::batch::map_rows;
-use crate::graph::Site;
+use super::gradient::{no_scalar, unfit_upstream};
 use crate::tape::{Operand, Var};
 
 /// The function that gives the gradient of `f`, which must return a scalar.
@@ -35,7 +39,8 @@ pub fn value_and_grad<'t, T: Float>(
     let site = Location::caller();
     move |x| {
         let x = x.fresh();
-        let y = scalar(site, f(x));
+        let y = f(x);
+        assert!(y.len() == 1, "{site}: {}", no_scalar("grad", &y.shape()));
         (y, y.grad(x))
     }
 }
@@ -65,8 +70,12 @@ pub fn vjp<'t, T: Float>(
     x: Var<'t, T>,
 ) -> (Var<'t, T>, impl Fn(Var<'t, T>) -> Var<'t, T> + Copy) {
     let x = x.fresh();
-    let y = f(x);
-    (y, move |upstream| y.vjp(upstream, &[x])[0])
+    let (y, site) = (f(x), Location::caller());
+    (y, move |upstream| {
+        let (own, other) = (y.shape(), upstream.shape());
+        assert!(own == other, "{site}: {}", unfit_upstream(&own, &other));
+        y.vjp(upstream, &[x])[0]
+    })
 }
 
 /// `f(x)`, and how fast it changes as `x` moves along `tangent`.
@@ -134,19 +143,17 @@ pub fn per_sample_grads<'t, T: Float, const N: usize>(
     loss: impl Fn([Var<'t, T>; N]) -> Var<'t, T>,
 ) -> Vec<Var<'t, T>> {
     const { assert!(N > 0, "per_sample_grads needs a batch") };
-    let site = Location::caller();
-    map_rows("per_sample_grads", &batches, |row| {
-        let loss = scalar(site, loss(std::array::from_fn(|i| row[i])));
+    let refused = Cell::new(None);
+    let gradients = map_rows("per_sample_grads", &batches, |row| {
+        let loss = loss(std::array::from_fn(|i| row[i]));
+        if loss.len() != 1 {
+            refused.set(Some(loss.shape()));
+            return Vec::new();
+        }
         loss.vjp(loss.seed(), by)
-    })
-}
-
-/// A closure cannot panic at its caller's line, so the message names it.
-fn scalar<T: Float>(site: Site, value: Var<'_, T>) -> Var<'_, T> {
-    assert!(
-        value.len() == 1,
-        "grad: only a scalar has a gradient, and the function at {site} gives the shape {:?}",
-        value.shape()
-    );
-    value
+    });
+    if let Some(shape) = refused.take() {
+        panic!("{}", no_scalar("per_sample_grads", &shape));
+    }
+    gradients
 }

@@ -1,6 +1,9 @@
 //! Mistakes panic on the line that made them, and name the cause.
 
-use tapegrad_autodiff::{Param, Runner, Tape, Tensor, Var, custom_gradient, grad, vmap};
+use tapegrad_autodiff::{
+    CrossEntropy, Param, Runner, Tape, Tensor, Var, custom_gradient, grad, hessian,
+    per_sample_grads, tensor, vjp, vmap,
+};
 
 use crate::support::{assert_refused, refusal};
 
@@ -61,9 +64,53 @@ fn shapes_that_do_not_fit_a_derivative() {
     assert_refused("a scalar has no rows", || vmap([a.sum()], |[a]| a));
     let mut runner = Runner::<f32>::new();
     assert_refused("only a scalar", || runner.differentiate(|tape| tape.ones([2])).is_finite());
+    assert_refused("only a scalar", || per_sample_grads([a], &[b], |[a]| a));
+}
 
-    let (message, line) = (refusal(|| grad(|x| x)(a)).0, line!());
-    assert!(message.contains(&format!("{}:{line}:", file!())) && message.contains("[2, 3]"));
+#[test]
+fn a_returned_closure_begins_its_refusal_with_the_line_that_made_it() {
+    let tape = Tape::<f32>::new();
+    let (a, b) = (tape.ones([2, 3]), tape.ones([4]));
+    for (message, line) in [
+        (refusal(|| grad(|x| x)(a)).0, line!()),
+        (refusal(|| hessian(|x| x)(a)).0, line!()),
+        (refusal(|| vjp(|x| x, a).1(b)).0, line!()),
+    ] {
+        let place = format!("{}:{line}:", file!());
+        assert!(message.starts_with(&place) && message.contains("[2, 3]"), "{message}");
+    }
+}
+
+#[test]
+fn labels_that_do_not_fit() {
+    let tape = Tape::<f32>::new();
+    let (logits, labels) = (tape.ones([2, 3]), tape.indices(&[0, 3], [2]));
+    assert_refused("index 3 is not", || logits.cross_entropy(labels));
+    assert_refused("index 3 is not", || logits.cross_entropy_with(labels, CrossEntropy::new()));
+    assert_refused("labels of shape [2]", || logits.t().cross_entropy(labels));
+}
+
+#[test]
+fn a_computed_label_is_checked_when_it_runs() {
+    let uses: [for<'t> fn(Var<'t>) -> Var<'t>; 6] = [
+        |label| label.tape().one_hot(label + 0.0, 3),
+        |label| vmap([label], |[label]| label.tape().one_hot(label, 3)),
+        |label| vmap([label], |[label]| label.tape().ones([3]).cross_entropy(label)),
+        |label| vmap([label], |[label]| label.tape().ones([3, 2]).embedding(label)),
+        |label| label.tape().ones([3]).index_max(0, label + 0.0, label),
+        |label| {
+            let (logits, settings) = (label.tape().ones([2, 3]), CrossEntropy::new().ignore(7));
+            logits.cross_entropy_with(label, settings).grad(logits)
+        },
+    ];
+    for (used, bad) in uses.into_iter().flat_map(|it| [3.0, -1.0, 0.5, f32::NAN].map(|x| (it, x))) {
+        for mut runner in [Runner::direct(), Runner::new()] {
+            let mut run = |label| runner.eval(|tape| used(tape.input(&tensor![1.0, label])));
+            assert!(run(2.0).is_finite());
+            let message = refusal(|| run(bad)).0;
+            assert!(message.contains(&format!("index {bad} is not")), "{message}");
+        }
+    }
 }
 
 #[test]

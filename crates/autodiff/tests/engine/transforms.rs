@@ -44,6 +44,22 @@ fn derivatives_survive_an_upstream_gradient_of_zero() {
 }
 
 #[test]
+fn a_joint_hessian_is_that_of_the_parameters_end_to_end() {
+    let all = random(&[9], 0);
+    let parts = [all.narrow(0, 0, 6).reshape([2, 3]), all.narrow(0, 6, 1).reshape([])];
+    let [x, scale] = parts.map(Param::new);
+    let unused = Param::new(all.narrow(0, 7, 2));
+    let joint = evaluated(|tape| {
+        energy(tape.param(&scale).exp() * &x).joint_hessian(&[&x, &scale, &unused])
+    });
+    let whole = evaluated(|tape| {
+        let all = tape.input(&all);
+        energy(all.slice(0, ..6).reshape([2, 3]) * all.at(0, 6).exp()).hessian(all)
+    });
+    assert_close(&joint, &whole);
+}
+
+#[test]
 fn the_hessian_of_cross_entropy_at_equal_logits() {
     let matrix = evaluated(|tape| hessian(|x| x.cross_entropy(&[0]))(tape.zeros([2])));
     assert_eq!(matrix, tensor![[0.25, -0.25], [-0.25, 0.25]]);
