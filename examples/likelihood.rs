@@ -1,11 +1,17 @@
 //! Fits a negative binomial regression by maximum likelihood, and takes standard errors from the
-//! Hessian. There is no network: the model is one vector of parameters.
+//! Hessian. There is no network: the model is a struct of two parameters.
 
-use tapegrad::History;
 use tapegrad::prelude::*;
 
 const ROWS: usize = 20_000;
 const COLUMNS: usize = 16;
+
+/// How the counts depend on the predictors.
+#[derive(Clone, Module)]
+pub struct Regression {
+    coefficients: Param<f64>,
+    log_dispersion: Param<f64>,
+}
 
 /// Counts, and what may explain them.
 pub struct Survey {
@@ -33,41 +39,45 @@ impl Survey {
         Self { predictors: predictors.value(), counts: counts.value() }
     }
 
-    /// The mean negative log-likelihood. `theta` is laid out as the truth is.
-    pub fn loss<'t>(&self, theta: Var<'t, f64>) -> Var<'t, f64> {
-        let (x, y) = (theta.tape().input(&self.predictors), theta.tape().input(&self.counts));
-        let (log_mean, log_r) = (x.matmul(theta.slice(0, ..-1)), theta.at(0, -1));
-        let (r, log_odds) = (log_r.exp(), log_mean - log_r);
+    /// The mean negative log-likelihood.
+    pub fn loss<'t>(&self, model: &Regression, tape: &'t Tape<f64>) -> Var<'t, f64> {
+        let (x, y) = (tape.input(&self.predictors), tape.input(&self.counts));
+        let r = tape.param(&model.log_dispersion).exp();
+        let log_odds = x.matmul(&model.coefficients) - &model.log_dispersion;
         let log_ways = (y + r).ln_gamma() - r.ln_gamma() - (y + 1.0).ln_gamma();
         -(log_ways + y * log_odds - (y + r) * log_odds.softplus()).mean()
     }
 
-    /// The most likely parameters, and the losses on the way to them.
-    pub fn fit(&self) -> Result<(Param<f64>, History), TrainError> {
-        let mut theta = Param::new(Tensor::zeros([COLUMNS + 1]));
-        let history = Lbfgs::new(100)
-            .until_gradient(1e-6)
-            .minimize(&mut theta, |theta, tape| self.loss(tape.param(theta)))?;
-        Ok((theta, history))
+    /// Moves `model` to its most likely parameters.
+    pub fn fit(&self, model: &mut Regression) -> Result<History, TrainError> {
+        Lbfgs::new(100).until_gradient(1e-6).minimize(model, |model, tape| self.loss(model, tape))
     }
 
     /// The square roots of the diagonal of the inverse of the observed information.
-    pub fn standard_errors(&self, theta: &Param<f64>) -> Tensor<f64> {
+    pub fn standard_errors(&self, model: &Regression) -> Tensor<f64> {
         Runner::new().eval(|tape| {
-            let information = self.loss(tape.param(theta)).hessian(theta) * ROWS as f64;
+            let information = self.loss(model, tape).joint_hessian(&model.params()) * ROWS as f64;
             information.inverse().diagonal(0, 1).sqrt()
         })
     }
 }
 
+impl Default for Regression {
+    fn default() -> Self {
+        let zeros = |shape: &[usize]| Param::new(Tensor::zeros(shape));
+        Self { coefficients: zeros(&[COLUMNS]), log_dispersion: zeros(&[]) }
+    }
+}
+
 fn main() -> Result<(), TrainError> {
-    let survey = Survey::simulate(&mut seeded(0));
-    let (theta, history) = survey.fit()?;
-    let errors = survey.standard_errors(&theta);
+    let (survey, mut model) = (Survey::simulate(&mut seeded(0)), Regression::default());
+    let history = survey.fit(&mut model)?;
+    let estimates = model.params().into_iter().flat_map(|param| param.value().to_vec());
+    let errors = survey.standard_errors(&model).into_vec();
     println!("{:?} after {} iterations", history.stop, history.losses.len());
     println!("  truth  estimate  standard error");
-    for (i, truth) in truth().into_iter().enumerate() {
-        println!("{truth:7.4}  {:8.4}  {:.4}", theta.value()[[i]], errors[[i]]);
+    for ((truth, estimate), error) in truth().into_iter().zip(estimates).zip(errors) {
+        println!("{truth:7.4}  {estimate:8.4}  {error:.4}");
     }
     Ok(())
 }

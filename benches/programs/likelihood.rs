@@ -6,7 +6,7 @@ mod example;
 
 use std::path::Path;
 
-use example::Survey;
+use example::{Regression, Survey};
 use tapegrad::data::arrays::write_npz;
 use tapegrad::gradcheck::Report;
 use tapegrad::prelude::*;
@@ -15,12 +15,17 @@ use crate::program::{Outcome, Program};
 
 struct Fit {
     survey: Survey,
+    model: Regression,
     /// The count of iterations, then the standard errors.
     answer: Vec<f64>,
 }
 
 pub fn start() -> impl Program {
-    Fit { survey: Survey::simulate(&mut seeded(0)), answer: Vec::new() }
+    Fit {
+        survey: Survey::simulate(&mut seeded(0)),
+        model: Regression::default(),
+        answer: Vec::new(),
+    }
 }
 
 impl Program for Fit {
@@ -29,16 +34,19 @@ impl Program for Fit {
     }
 
     fn step(&mut self, _: usize) -> Result<f64, TrainError> {
-        let (theta, history) = self.survey.fit()?;
+        self.model = Regression::default();
+        let history = self.survey.fit(&mut self.model)?;
         self.answer = vec![history.losses.len() as f64];
-        self.answer.extend(self.survey.standard_errors(&theta).to_vec());
+        self.answer.extend(self.survey.standard_errors(&self.model).to_vec());
         Ok(history.losses.last().copied().unwrap_or(f64::NAN))
     }
 
     fn check(&self) -> Vec<Report> {
-        let theta =
-            Tensor::normal([self.survey.predictors.shape()[1] + 1], 0.0, 0.3, &mut seeded(0));
-        vec![GradCheck::of(|[theta]| self.survey.loss(theta)).at([theta]).order(2).run()]
+        // At the maximum the gradient is zero, and leaves nothing to check.
+        let mut halfway = self.model.clone();
+        halfway.params_mut().into_iter().for_each(|param| param.set(&(param.value() * 0.5)));
+        let check = GradCheck::module(&halfway, |model, tape| self.survey.loss(model, tape));
+        vec![check.order(2).run()]
     }
 
     fn export(&self, stem: &Path) -> Outcome {

@@ -36,12 +36,13 @@ fn run(name: &str, mut program: impl Program) -> Outcome {
         }
     }
     let before = has_flag("--check").then(|| program.check());
-    let (microseconds, loss) = train(&mut program)?;
+    let (microseconds, losses) = train(&mut program)?;
     let mut line = json!({
         "program": name,
         "steps": program.steps(),
         "microseconds": microseconds,
-        "loss": loss,
+        "first_loss": losses[0],
+        "loss": losses[BLOCKS - 1],
         "answer": program.answer(),
     });
     if let Some(mut reports) = before {
@@ -53,17 +54,17 @@ fn run(name: &str, mut program: impl Program) -> Outcome {
     if has_flag("--profile") { profile(&mut program) } else { Ok(()) }
 }
 
-/// The microseconds of a step in the median block, and the mean loss in the last.
-fn train(program: &mut impl Program) -> Outcome<(f64, f64)> {
-    let (size, mut times, mut loss) = (program.steps() / BLOCKS, Vec::new(), 0.0);
+/// The microseconds of a step in the median block, and the mean loss in each.
+fn train(program: &mut impl Program) -> Outcome<(f64, Vec<f64>)> {
+    let (size, mut times, mut losses) = (program.steps() / BLOCKS, Vec::new(), Vec::new());
     for block in 0..BLOCKS {
         let start = Instant::now();
-        let losses = (block * size..).take(size).map(|step| program.step(step));
-        loss = losses.sum::<Result<f64, _>>()? / size as f64;
+        let steps = (block * size..).take(size).map(|step| program.step(step));
+        losses.push(steps.sum::<Result<f64, _>>()? / size as f64);
         times.push(1e6 * start.elapsed().as_secs_f64() / size as f64);
     }
     times.sort_by(f64::total_cmp);
-    Ok((times[BLOCKS / 2], loss))
+    Ok((times[BLOCKS / 2], losses))
 }
 
 /// Prints the instructions of each plan, slowest first. Those that repeat are added up.

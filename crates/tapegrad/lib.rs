@@ -25,8 +25,8 @@ pub mod prelude {
     #[cfg(feature = "mpi")]
     pub use crate::World;
     pub use crate::{
-        Activation, Adagrad, Adam, AdamW, Init, Layer, Lbfgs, Linear, Mlp, Module, OneVsRest,
-        RmsProp, Schedule, Sgd, TrainError, Trainer,
+        Activation, Adagrad, Adam, AdamW, History, Init, Layer, Lbfgs, Linear, Mlp, Module,
+        OneVsRest, RmsProp, Schedule, Sgd, TrainError, Trainer,
     };
     pub use crate::{
         AvgPool1d, AvgPool2d, AvgPool3d, BatchNorm, Conv1d, Conv2d, Conv3d, ConvTranspose1d,

@@ -13,6 +13,8 @@ from programs import ROOT
 from timing import CORE_COUNTS, output_of, start
 
 NAMES = ["vae", "gan", "ode", "graph", "experts", "likelihood"]
+# These draw random numbers, which differ between the two sides.
+RANDOM, SEEDS = ["vae", "gan"], 5
 
 
 def bench() -> str:
@@ -35,13 +37,20 @@ def fastest(command: list) -> dict:
 def compare(program: str, name: str, folder: str) -> float:
     """Prints a row, and returns JAX's time over tapegrad's."""
     ours = fastest([program, name, f"--export={folder}"])
-    twin = Path(__file__).with_name("twins.py")
-    theirs = fastest([sys.executable, twin, name, folder, str(ours["steps"])])
-    if any(abs(a / b - 1) > 1e-4 for a, b in zip(ours["answer"], theirs["answer"], strict=True)):
-        sys.exit(f"{name}: tapegrad finds {ours['answer']} and JAX {theirs['answer']}")
+    twin = [sys.executable, Path(__file__).with_name("twins.py"), name, folder, str(ours["steps"])]
+    theirs = fastest([*twin, "0"])
+    if name in RANDOM:
+        others = [result([*twin, str(seed)], max(CORE_COUNTS)) for seed in range(1, SEEDS)]
+        reached = [run["loss"] for run in [theirs, *others]]
+        their_loss = f"{min(reached):.4g} to {max(reached):.4g}"
+    else:
+        found, expected = ([side["first_loss"], *side["answer"]] for side in (ours, theirs))
+        if any(abs(a / b - 1) > 1e-4 for a, b in zip(found, expected, strict=True)):
+            sys.exit(f"{name}: tapegrad finds {found} and JAX {expected}")
+        their_loss = f"{theirs['loss']:.4g}"
     passed = result([program, name, "--check"], max(CORE_COUNTS))["passed"]
     ratio = theirs["microseconds"] / ours["microseconds"]
-    losses = [f"{side['loss']:.5g}" for side in (ours, theirs)]
+    losses = [f"{ours['loss']:.4g}", their_loss]
     times = [f"{side['microseconds']:,.0f} µs" for side in (ours, theirs)]
     cells = [f"`{name}`", "passes" if passed else "FAILS", ours["steps"], *losses, *times]
     print("|", " | ".join(map(str, [*cells, f"{ratio:.2f}"])), "|", flush=True)

@@ -1,6 +1,6 @@
 """The programs of benches/programs in jitted JAX, from the same weights and data.
 
-`python twins.py NAME FOLDER STEPS` reads what that bench exported, and prints what it prints.
+`python twins.py NAME FOLDER STEPS SEED` reads what that bench exported, and prints what it prints.
 """
 
 import json
@@ -46,7 +46,7 @@ def descend(optimizer, loss, weights, moments):
     return value, optax.apply_updates(weights, updates), moments
 
 
-def training(loss, rate: float, weights):
+def training(loss, rate: float, weights, key):
     """The first state, and the step from a state and a batch to the next state and the loss."""
     optimizer = optax.adam(rate)
 
@@ -55,10 +55,10 @@ def training(loss, rate: float, weights):
         value, *moved = descend(optimizer, lambda it: loss(it, own, **batch), *state[:2])
         return (*moved, key), value
 
-    return (weights, optimizer.init(weights), jax.random.key(0)), step
+    return (weights, optimizer.init(weights), key), step
 
 
-def vae(weights):
+def vae(weights, key):
     def loss(model, key, images, labels):
         mean, log_variance = jnp.split(mlp(model["encoder"], images), 2, axis=1)
         code = mean + jnp.exp(0.5 * log_variance) * jax.random.normal(key, mean.shape)
@@ -66,10 +66,10 @@ def vae(weights):
         divergence = 0.5 * (mean**2 + jnp.exp(log_variance) - log_variance - 1).sum(1)
         return (errors.sum(1) + divergence).mean()
 
-    return training(loss, 1e-3, weights)
+    return training(loss, 1e-3, weights, key)
 
 
-def gan(weights):
+def gan(weights, key):
     optimizer = optax.adam(2e-4, 0.5, 0.9)
     score = partial(mlp, activation=partial(jax.nn.leaky_relu, negative_slope=0.2))
 
@@ -94,10 +94,10 @@ def gan(weights):
         _, generator, for_generator = descend(optimizer, generator_loss, generator, for_generator)
         return ((generator, for_generator), (critic, for_critic), key), loss
 
-    return (*((it, optimizer.init(it)) for it in in_order(weights)), jax.random.key(0)), step
+    return (*((it, optimizer.init(it)) for it in in_order(weights)), key), step
 
 
-def ode(weights, dt=0.025):
+def ode(weights, key, dt=0.025):
     def loss(model, key, starts, observed):
         field = partial(mlp, model, activation=jnp.tanh)
 
@@ -112,20 +112,20 @@ def ode(weights, dt=0.025):
         _, states = jax.lax.scan(advance, starts, length=observed.shape[1])
         return ((states.swapaxes(0, 1) - observed) ** 2).mean()
 
-    return training(loss, 3e-3, weights)
+    return training(loss, 3e-3, weights, key)
 
 
-def graph(weights):
+def graph(weights, key):
     def loss(model, key, features, labels, senders, receivers, weights):
         x = features
         for layer in in_order(model["layers"]):
             x = relu(jax.ops.segment_sum(linear(layer, x)[senders] * weights, receivers, len(x)))
         return cross_entropy(linear(model["head"], x), labels)
 
-    return training(loss, 3e-3, weights)
+    return training(loss, 3e-3, weights, key)
 
 
-def experts(weights, seats_each=80):
+def experts(weights, key, seats_each=80):
     count = len(weights["experts"])
     weights["experts"] = jax.tree.map(lambda *all: jnp.stack(all), *in_order(weights["experts"]))
 
@@ -144,10 +144,10 @@ def experts(weights, seats_each=80):
         imbalance = (queues.mean(0) * preferences.mean(0)).sum() * count
         return cross_entropy(linear(model["head"], x + mixed), labels) + 0.01 * imbalance
 
-    return training(loss, 1e-3, weights)
+    return training(loss, 1e-3, weights, key)
 
 
-def likelihood(_):
+def likelihood(*_):
     """Its state is its answer: the count of iterations, then the standard errors."""
     optimizer = optax.lbfgs(memory_size=20)
 
@@ -193,24 +193,59 @@ def nested(arrays: dict, separator: str) -> dict:
     return tree
 
 
-def main(name: str, folder: str, steps: str) -> None:
-    is_fit = name == "likelihood"
-    jax.config.update("jax_enable_x64", is_fit)
-    batches = in_order(nested(np.load(f"{folder}/{name}.npz"), "/"))
-    weights = {} if is_fit else load_file(f"{folder}/{name}.safetensors")
-    state, step = TWINS[name](nested(weights, "."))
+def call_by_call(step, batches: list, size: int):
+    """A function that takes `size` steps from a state and a step's number, and gives their losses."""
     step = jax.jit(step, donate_argnums=0)
-    size, times = int(steps) // BLOCKS, []
-    for block in range(BLOCKS):
-        start, losses = time.perf_counter(), []
-        for number in range(block * size, (block + 1) * size):
+
+    def block(state, first):
+        losses = []
+        for number in range(first, first + size):
             state, loss = step(state, batches[number % len(batches)])
             losses.append(loss)
+        return state, losses
+
+    return block
+
+
+def in_one_loop(step, batches: list, size: int):
+    """The same, with no return to Python between the steps."""
+
+    def block(stacked, state, first):
+        def advance(state, number):
+            return step(state, jax.tree.map(lambda all: all[number % len(all)], stacked))
+
+        return jax.lax.scan(advance, state, first + jnp.arange(size))
+
+    stacked = jax.tree.map(lambda *all: jnp.stack(all), *batches)
+    return partial(jax.jit(block, donate_argnums=1), stacked)
+
+
+def run(name: str, folder: str, steps: int, seed: int, way) -> dict:
+    batches = in_order(nested(np.load(f"{folder}/{name}.npz"), "/"))
+    weights = {} if name == "likelihood" else load_file(f"{folder}/{name}.safetensors")
+    state, step = TWINS[name](nested(weights, "."), jax.random.key(seed))
+    size, times, losses = steps // BLOCKS, [], []
+    block = way(step, batches, size)
+    for first in range(0, steps, size):
+        start = time.perf_counter()
         # Waiting once a block lets dispatch overlap with the work.
-        jax.block_until_ready(state)
+        state, each = jax.block_until_ready(block(state, first))
         times.append(1e6 * (time.perf_counter() - start) / size)
-    line = {"microseconds": statistics.median_high(times), "loss": float(np.mean(losses))}
-    print(json.dumps(line | {"answer": state.tolist() if is_fit else []}))
+        losses.append(float(np.mean(each)))
+    return {
+        "microseconds": statistics.median_high(times),
+        "first_loss": losses[0],
+        "loss": losses[-1],
+        "answer": state.tolist() if name == "likelihood" else [],
+    }
+
+
+def main(name: str, folder: str, steps: str, seed: str) -> None:
+    jax.config.update("jax_enable_x64", name == "likelihood")
+    # Every fit is the same, so a loop could get away with one. Other seeds only give their loss.
+    ways = [call_by_call] if name == "likelihood" or int(seed) else [call_by_call, in_one_loop]
+    runs = [run(name, folder, int(steps), int(seed), way) for way in ways]
+    print(json.dumps(min(runs, key=lambda it: it["microseconds"])))
 
 
 if __name__ == "__main__":

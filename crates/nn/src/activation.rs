@@ -31,6 +31,13 @@ pub enum Activation {
 
 impl Activation {
     /// The activation that `{:?}` prints as `name`.
+    ///
+    /// ```
+    /// use tapegrad_nn::Activation;
+    ///
+    /// assert_eq!(Activation::named("LeakyRelu(0.2)"), Some(Activation::LeakyRelu(0.2)));
+    /// assert_eq!(Activation::named("LeakyRelu"), None);
+    /// ```
     pub fn named(name: &str) -> Option<Self> {
         use Activation::*;
         let setting = name.split(['(', ')']).nth(1).and_then(|it| it.parse().ok()).unwrap_or(0.0);

@@ -244,7 +244,7 @@ impl InputReport {
                 writeln!(f, "{label} could not be decided {extent}: rounding hides the slope.")?;
                 let advice = if precision == "f32" { "Check in f64, or" } else { "Try" };
                 lines.push(format!(
-                    "{advice} at a point where the values are of more similar sizes."
+                    "{advice} at a point where the values are of more similar sizes, away from any minimum."
                 ));
             }
             Verdict::Disconnected => {

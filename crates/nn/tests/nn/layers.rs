@@ -137,3 +137,11 @@ fn shapes_that_would_broadcast_or_misfit_are_refused() {
     refuses(MultiHeadAttention::new(4, 2, rng), &[5, 4], "[batch, length, 4]");
     refuses(Embedding::new(1, 4, rng), &[2], "index 1 is not a whole number below the bound 1");
 }
+
+#[test]
+fn activations_with_a_setting_use_it() {
+    let x = Tensor::<f64>::from(vec![-1.0, 2.0]);
+    assert_eq!(Activation::LeakyRelu(0.25).predict(&x).to_vec(), [-0.25, 2.0]);
+    let elu = Activation::Elu(0.5).predict(&x).to_vec();
+    assert!((elu[0] - 0.5 * f64::exp_m1(-1.0)).abs() < 1e-15 && elu[1] == 2.0);
+}
