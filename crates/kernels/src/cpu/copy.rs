@@ -11,6 +11,13 @@ pub(super) struct Transfer<T> {
     pub shape: [usize; 2],
 }
 
+/// Keeps the compiler from giving each line of a square a running pointer, as they would not fit
+/// in registers.
+#[inline(always)]
+fn opaque(pitches: [usize; 2]) -> [usize; 2] {
+    pitches.map(std::hint::black_box)
+}
+
 pub(super) struct CopyMatrix;
 
 impl<T: Element> Routine<T> for CopyMatrix {
@@ -46,6 +53,7 @@ impl<T: Element> Routine<T> for CopyMatrix {
                         for col in (band..cols.min(band + 2 * V::LANES)).step_by(V::LANES) {
                             let col = col.min(cols - V::LANES);
                             let square = from.add(row + col * from_col);
+                            let [to_row, from_col] = opaque([to_row, from_col]);
                             V::transpose(to.add(row * to_row + col), to_row, square, from_col);
                         }
                     }
@@ -55,22 +63,35 @@ impl<T: Element> Routine<T> for CopyMatrix {
                 && rows.min(cols) >= 3
                 && rows.max(cols) >= V::LANES
             {
-                // Narrow matrices go through a pair of full squares.
-                let mut squares = [[V::splat(T::zero()); MAX_LANES]; 2];
-                let [before, after] =
-                    squares.each_mut().map(|square| square.as_mut_ptr().cast::<T>());
+                // Narrow matrices fill a part of each square.
                 for row in (0..rows).step_by(V::LANES) {
                     for col in (0..cols).step_by(V::LANES) {
                         let (height, width) = (V::LANES.min(rows - row), V::LANES.min(cols - col));
-                        for j in 0..width {
-                            V::load_first(from.add(row + (col + j) * from_col), height)
-                                .store(before.add(j * V::LANES));
+                        let [to_row, from_col] = opaque([to_row, from_col]);
+                        let mut square = [V::splat(T::zero()); MAX_LANES];
+                        for (j, line) in square.iter_mut().enumerate().take(V::LANES) {
+                            // Spare lines repeat the last, which keeps the square in registers.
+                            let from = from.add(row + (col + j.min(width - 1)) * from_col);
+                            *line = V::load_first(from, height);
                         }
-                        V::transpose(after, V::LANES, before, V::LANES);
-                        for i in 0..height {
-                            V::load(after.add(i * V::LANES))
-                                .store_first(to.add((row + i) * to_row + col), width);
+                        for (i, line) in V::transposed(square).iter().enumerate().take(V::LANES) {
+                            if i < height {
+                                line.store_first(to.add((row + i) * to_row + col), width);
+                            }
                         }
+                    }
+                }
+            } else if to_col == 1 && from_col == 2 && 2 * cols >= V::LANES {
+                // Pooling and strided convolution mostly take every second number.
+                for row in 0..rows {
+                    for col in (0..cols).step_by(V::LANES) {
+                        let (from, count) =
+                            (from.add(row * from_row + 2 * col), V::LANES.min(cols - col));
+                        let low = V::LANES.min(2 * count - 1);
+                        let high = V::load_first(from.add(low), 2 * count - 1 - low);
+                        V::load_first(from, low)
+                            .evens(high)
+                            .store_first(to.add(row * to_row + col), count);
                     }
                 }
             } else {

@@ -1,94 +1,186 @@
 //! Gather and scatter. Indices are whole numbers held as floats, and each is checked.
 
-use super::Kernel;
-use super::map::Applier;
-use super::nest::{self, Axis, Nest, Pointers};
-use crate::math::Binary;
-use crate::program::Formula;
-use crate::simd::Element;
+use std::mem::MaybeUninit;
 
-/// The loops over the operands `[out, source, index]`.
-pub(super) struct Indexed {
-    /// At least two loops.
-    axes: Nest,
+use super::Kernel;
+use super::nest::{self, Axis, Nest, Pointers};
+use crate::simd::{self, Element, Entry, Routine, Vector, prefetch};
+
+/// How many indices are checked together.
+const BATCH: usize = 512;
+/// How many runs ahead an indexed one is asked for.
+const AHEAD: usize = 12;
+
+/// The two innermost loops over the operands `[out, source, index]`.
+struct Sheet<T> {
+    at: Pointers<T>,
+    rows: Axis,
+    cols: Axis,
     bound: usize,
     pitch: usize,
 }
 
-impl Indexed {
-    pub fn new(axes: Nest, bound: usize, pitch: usize) -> Self {
-        let mut axes = axes;
-        // The indexed operand has no stride along the indexed loop, so it cannot give the order.
-        axes.sort_by_key(|axis| std::cmp::Reverse(axis.strides[0].max(axis.strides[1])));
-        while axes.len() < 2 {
-            axes.insert(0, Axis::UNIT);
-        }
-        Self { axes, bound, pitch }
-    }
+/// An index as a number, and whether it is whole and below `bound`.
+#[inline(always)]
+fn position<T: Element>(index: T, bound: usize) -> (usize, bool) {
+    // Adding 2⁵² leaves a whole number in the low bits. Unlike a cast, that can be vectorised.
+    const CARRIER: f64 = (1_u64 << 52) as f64;
+    let carried = index.as_f64() + CARRIER;
+    let position = carried.to_bits().wrapping_sub(CARRIER.to_bits());
+    (position as usize, (position < bound as u64) & (carried - CARRIER == index.as_f64()))
+}
 
-    #[inline(always)]
-    fn offset<T: Element>(&self, index: T) -> usize {
-        // Adding 2⁵² leaves a whole number in the low bits, which is faster than a saturating cast.
-        const CARRIER: f64 = (1_u64 << 52) as f64;
-        let carried = index.as_f64() + CARRIER;
-        let position = carried.to_bits().wrapping_sub(CARRIER.to_bits());
-        if position >= self.bound as u64 || carried - CARRIER != index.as_f64() {
-            refuse(index, self.bound);
-        }
-        position as usize * self.pitch
+/// Fills `positions` from indices that lie `step` apart.
+///
+/// # Safety
+/// There are that many indices.
+#[inline(always)]
+unsafe fn convert<T: Element>(
+    positions: &mut [MaybeUninit<usize>],
+    indices: *const T,
+    step: usize,
+    bound: usize,
+) {
+    // SAFETY: passed on from the caller.
+    let (index, mut valid) = (|i: usize| unsafe { *indices.add(i * step) }, true);
+    for (i, slot) in positions.iter_mut().enumerate() {
+        let (position, fits) = position(index(i), bound);
+        (*slot, valid) = (MaybeUninit::new(position), valid & fits);
+    }
+    if !valid {
+        refuse(&mut (0..positions.len()).map(index), bound);
     }
 }
 
 #[cold]
-fn refuse<T: Element>(index: T, bound: usize) -> ! {
+fn refuse<T: Element>(indices: &mut dyn Iterator<Item = T>, bound: usize) -> ! {
+    let index = indices.filter(|&index| !position(index, bound).1).last().unwrap_or(T::nan());
     panic!("index {index} is not a whole number below {bound}")
 }
 
-/// Runs of this length that share an index are worth a vector routine.
-const LONG_RUN: usize = 8;
+/// Adds the source to indexed places of the result if `SCATTER`, and otherwise copies from
+/// indexed places of the source.
+struct Move<const SCATTER: bool>;
 
-pub(super) struct Gather(pub Indexed);
-
-impl<T: Element> Kernel<T> for Gather {
-    unsafe fn run(&self, &at: &Pointers<T>) {
-        let (Self(indexed), copy) = (self, Applier::new(Formula::Copy));
-        let shared = usize::from(indexed.axes[0].len == 1);
-        let parallel = nest::separates_writes(&indexed.axes, shared);
-        let cycles = nest::points(&indexed.axes) * usize::from(parallel);
-        nest::for_each_sheet(&indexed.axes, shared, cycles, &at, |at, rows, inner| {
-            let [to, from, by, ..] = inner.strides;
-            // SAFETY: the caller vouches for the nest at any index below the bound.
-            nest::for_each(&[*rows], *at, |mut at| unsafe {
-                if by == 0 && inner.len >= LONG_RUN {
-                    at.0[1] = at.0[1].add(indexed.offset(*at.0[2]));
-                    return copy.apply(&at, &Axis::UNIT, inner);
-                }
-                for i in 0..inner.len {
-                    *at.0[0].add(i * to) =
-                        *at.0[1].add(i * from + indexed.offset(*at.0[2].add(i * by)));
-                }
-            });
-        });
+impl<const SCATTER: bool> Move<SCATTER> {
+    /// Moves a contiguous run that has one index.
+    #[inline(always)]
+    unsafe fn run_of<V: Vector>(to: *mut V::Element, from: *const V::Element, len: usize) {
+        // SAFETY: the caller vouches for `len` numbers at both places.
+        unsafe {
+            let whole = len - len % V::LANES;
+            for i in (0..whole).step_by(V::LANES) {
+                let values = V::load(from.add(i));
+                if SCATTER { V::load(to.add(i)) + values } else { values }.store(to.add(i));
+            }
+            if whole < len {
+                let (to, count) = (to.add(whole), len - whole);
+                let values = V::load_first(from.add(whole), count);
+                if SCATTER { V::load_first(to, count) + values } else { values }
+                    .store_first(to, count);
+            }
+        }
     }
 }
 
-pub(super) struct Scatter(pub Indexed);
+impl<T: Element, const SCATTER: bool> Routine<T> for Move<SCATTER> {
+    type Args = Sheet<T>;
 
-impl<T: Element> Kernel<T> for Scatter {
-    unsafe fn run(&self, &at: &Pointers<T>) {
-        let (Self(indexed), add) = (self, Applier::new(Formula::Binary(Binary::Add)));
-        let [outer @ .., inner] = &indexed.axes[..] else { unreachable!("`new` leaves a loop") };
-        let [to, from, by, ..] = inner.strides;
-        // SAFETY: the caller vouches for the nest at any index below the bound.
-        nest::for_each(outer, at, |Pointers([out, source, index, ..])| unsafe {
-            if by == 0 && to > 0 && inner.len >= LONG_RUN {
-                let out = out.add(indexed.offset(*index));
-                let run = Axis { len: inner.len, strides: [to, to, from, 0, 0] };
-                return add.apply(&Pointers([out, out, source, out, out]), &Axis::UNIT, &run);
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(&Sheet { at, rows, cols, bound, pitch }: &Sheet<T>) {
+        let [to, from, by, ..] = cols.strides;
+        let [to_pitch, from_pitch] = if SCATTER { [pitch, 0] } else { [0, pitch] };
+        let mut positions = [MaybeUninit::uninit(); BATCH];
+        let is_runs = moves_runs(&cols);
+        let along = if is_runs { rows } else { cols };
+        for start in (0..along.len).step_by(BATCH) {
+            let (at, positions) =
+                (at.step(&along, start), &mut positions[..BATCH.min(along.len - start)]);
+            // SAFETY: the caller vouches for the sheet at any index below the bound, and
+            // `convert` fills `positions` with such indices before they are read.
+            unsafe {
+                if is_runs {
+                    convert(positions, at.0[2], rows.strides[2], bound);
+                    for (row, position) in positions.iter().enumerate() {
+                        let (Pointers([out, source, ..]), i) =
+                            (at.step(&rows, row), position.assume_init());
+                        let later = positions.get(row + AHEAD).map_or(i, |it| it.assume_init());
+                        let later = if SCATTER { out } else { source }.add(later * pitch);
+                        (0..cols.len.min(128))
+                            .step_by(64 / size_of::<T>())
+                            .for_each(|col| prefetch(later.add(col)));
+                        let (out, source) = (out.add(i * to_pitch), source.add(i * from_pitch));
+                        Self::run_of::<V>(out, source, cols.len);
+                    }
+                    continue;
+                }
+                for row in 0..rows.len {
+                    let Pointers([out, source, index, ..]) = at.step(&rows, row);
+                    match by {
+                        _ if row > 0 && rows.strides[2] == 0 => {}
+                        1 => convert(positions, index, 1, bound),
+                        _ => convert(positions, index, by, bound),
+                    }
+                    for (col, position) in positions.iter().enumerate() {
+                        let i = position.assume_init();
+                        let (out, value) = (
+                            out.add(col * to + i * to_pitch),
+                            *source.add(col * from + i * from_pitch),
+                        );
+                        *out = if SCATTER { *out + value } else { value };
+                    }
+                }
             }
-            for i in 0..inner.len {
-                *out.add(i * to + indexed.offset(*index.add(i * by))) += *source.add(i * from);
-            }
+        }
+    }
+}
+
+/// Whether each index moves a contiguous run.
+#[inline(always)]
+fn moves_runs(cols: &Axis) -> bool {
+    matches!(cols.strides, [1, 1, 0, ..])
+}
+
+pub(super) struct Indexed<T> {
+    entry: Entry<Sheet<T>>,
+    /// At least two loops.
+    axes: Nest,
+    bound: usize,
+    pitch: usize,
+    /// The loop that threads may share.
+    shared: Option<usize>,
+}
+
+impl<T: Element> Indexed<T> {
+    pub fn new<const SCATTER: bool>(axes: Nest, bound: usize, pitch: usize) -> Self {
+        // The indexed operand has no stride along the indexed loop, so the other gives the order.
+        let mut axes = nest::streamline(axes, usize::from(SCATTER));
+        while axes.len() < 2 {
+            axes.insert(0, Axis::UNIT);
+        }
+        let mut written = axes.clone();
+        written.extend(SCATTER.then_some(Axis { len: bound.max(1), strides: [pitch, 0, 0, 0, 0] }));
+        let is_distinct = nest::writes_each_once(written.iter().filter(|axis| axis.strides[0] > 0));
+        let shared = axes.iter().position(|axis| is_distinct && axis.strides[0] > 0);
+        Self { entry: <Move<SCATTER> as Routine<T>>::entry(), axes, bound, pitch, shared }
+    }
+}
+
+impl<T: Element> Kernel<T> for Indexed<T> {
+    fn cycles(&self) -> usize {
+        let [outer @ .., cols] = &self.axes[..] else { return 0 };
+        let row =
+            if moves_runs(cols) { 2 * cols.len.div_ceil(simd::lanes::<T>()) } else { 2 * cols.len };
+        nest::points(outer) * (row + 6)
+    }
+
+    unsafe fn run(&self, at: &Pointers<T>) {
+        let &Self { ref axes, bound, pitch, shared, .. } = self;
+        let cycles = if shared.is_some() { self.cycles() } else { 0 };
+        nest::for_each_sheet(axes, shared.unwrap_or(0), cycles, at, |&at, &rows, &cols| {
+            // SAFETY: the caller vouches for the nest, and whatever the indices are, threads write
+            // apart along `shared`.
+            unsafe { (self.entry)(&Sheet { at, rows, cols, bound, pitch }) }
         });
     }
 }

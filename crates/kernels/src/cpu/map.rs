@@ -280,6 +280,10 @@ impl<T: Element> Kernel<T> for Map<T> {
     }
 
     unsafe fn run(&self, at: &Pointers<T>) {
+        // Operands that start together are the same, so this has been done in place.
+        if at.0[0] == at.0[1] && self.applier.formula == Formula::Copy {
+            return;
+        }
         nest::for_each_sheet(&self.axes, self.shared, self.cycles, at, |at, rows, cols| {
             // SAFETY: the caller vouches for the nest, and threads write apart along `shared`.
             unsafe { self.applier.apply(at, rows, cols) }

@@ -51,12 +51,8 @@ fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
         Kind::Contract { addend, epilogue, sparse } => {
             Box::new(contract::Contract::new(axes, addend, epilogue, sparse))
         }
-        Kind::Gather { bound, pitch } => {
-            Box::new(index::Gather(index::Indexed::new(axes, bound, pitch)))
-        }
-        Kind::Scatter { bound, pitch } => {
-            Box::new(index::Scatter(index::Indexed::new(axes, bound, pitch)))
-        }
+        Kind::Gather { bound, pitch } => Box::new(index::Indexed::new::<false>(axes, bound, pitch)),
+        Kind::Scatter { bound, pitch } => Box::new(index::Indexed::new::<true>(axes, bound, pitch)),
         Kind::Random => Box::new(random::Random { len: instruction.extents[0] }),
     }
 }

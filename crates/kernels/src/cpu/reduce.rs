@@ -7,9 +7,11 @@ use std::marker::PhantomData;
 use smallvec::SmallVec;
 
 use super::Kernel;
+use super::map::Map;
 use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
-use crate::program::Fold;
+use crate::math::Binary;
+use crate::program::{Fold, Formula};
 use crate::simd::{self, Element, Entry, Routine, Vector};
 
 /// The most terms that go into one lane of a running total.
@@ -294,8 +296,55 @@ impl<T: Element> Kernel<T> for Rounds<T> {
     }
 }
 
+/// A fold of a few terms as one elementwise pass a term, which fills vectors at any strides.
+struct TermByTerm<T> {
+    first: Map<T>,
+    rest: Map<T>,
+    offsets: SmallVec<[usize; 2]>,
+}
+
+impl<T: Element> TermByTerm<T> {
+    fn new(fold: Fold, axes: &Nest) -> Option<Self> {
+        let merge = match fold {
+            Fold::Sum => Binary::Add,
+            Fold::Max => Binary::Maximum,
+            Fold::Min => Binary::Minimum,
+            Fold::Dot => return None,
+        };
+        let (summed, kept): (Nest, Nest) =
+            axes.iter().copied().partition(|axis| axis.strides[0] == 0);
+        let onto_total = |axis: &Axis| {
+            let [out, source, ..] = axis.strides;
+            Axis { strides: [out, source, out, 0, 0], ..*axis }
+        };
+        ((1..=16).contains(&nest::points(&summed)) && nest::points(&kept) >= 64).then(|| Self {
+            rest: Map::new(Formula::Binary(merge), kept.iter().map(onto_total).collect()),
+            first: Map::new(Formula::Copy, kept),
+            offsets: nest::offsets(&summed, 1),
+        })
+    }
+}
+
+impl<T: Element> Kernel<T> for TermByTerm<T> {
+    fn cycles(&self) -> usize {
+        (self.rest.cycles() + 40) * self.offsets.len()
+    }
+
+    unsafe fn run(&self, &Pointers([out, source, ..]): &Pointers<T>) {
+        for (term, &offset) in self.offsets.iter().enumerate() {
+            let pass = if term == 0 { &self.first } else { &self.rest };
+            // SAFETY: each pass visits the points of the caller's nest that have this term.
+            unsafe { pass.run(&Pointers([out, source.add(offset), out, out, out])) };
+        }
+    }
+}
+
 pub(super) fn prepare<T: Element>(fold: Fold, axes: Nest) -> Box<dyn Kernel<T>> {
-    in_rounds(fold, axes, TERMS)
+    let (by_terms, at_once) = (TermByTerm::new(fold, &axes), in_rounds(fold, axes, TERMS));
+    match by_terms {
+        Some(by_terms) if by_terms.cycles() < at_once.cycles() => Box::new(by_terms),
+        _ => at_once,
+    }
 }
 
 /// A fold that takes one round if no lane gets more than `most` terms.

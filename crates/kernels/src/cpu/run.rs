@@ -10,8 +10,8 @@ use super::nest::{OPERANDS, Pointers};
 use super::scratch::with_scratch;
 use super::{Kernel, check, prepare};
 use crate::backend::{Bindings, Callee, Executable, Loan};
-use crate::program::{Buffer, Instruction, Place, Program, Span, Stage};
-use crate::simd::{Element, prefetch, prefetch_to_write};
+use crate::program::{Blocks, Buffer, Instruction, Place, Program, Span, Stage};
+use crate::simd::{Element, prefetch, prefetch_far, prefetch_to_write};
 use crate::threads;
 
 /// The numbers of the memories. Inputs and then outputs follow these.
@@ -34,6 +34,9 @@ type Range = (Address, usize);
 /// Buffers up to this many bytes in all are fetched from another core's cache ahead of their use.
 const WARMED_BYTES: usize = 16 << 10;
 
+/// The most cache lines of the next block to ask for between two steps. More would stall.
+const LINES_AHEAD: usize = 64;
+
 struct Step<T> {
     kernel: Box<dyn Kernel<T>>,
     addresses: SmallVec<[Address; OPERANDS]>,
@@ -41,16 +44,36 @@ struct Step<T> {
     number: usize,
 }
 
+struct InBlocks<T> {
+    rows: usize,
+    block_rows: usize,
+    groups: usize,
+    /// The setup, the body and the tail.
+    lists: [Vec<Step<T>>; 3],
+    /// The small buffers that every block reads, and the small partial sums.
+    reads: Vec<Range>,
+    sums: Vec<Range>,
+    /// The inputs whose rows come one block after another, each with the length of a block.
+    streams: Vec<Range>,
+}
+
+impl<T> InBlocks<T> {
+    fn cycles(&self, threads: usize) -> usize {
+        let shared = |cycles: usize| cycles / (cycles / threads::CYCLES_PER_TASK).clamp(1, threads);
+        let block: usize = self.lists[1].iter().map(|step| shared(step.kernel.cycles())).sum();
+        block * self.rows.div_ceil(self.block_rows)
+    }
+
+    /// Whether there are so many more threads than groups that they had better share each step.
+    fn shares_steps(&self) -> bool {
+        let threads = threads::available();
+        threads >= 2 * self.groups && self.cycles(threads) * self.groups < self.cycles(1)
+    }
+}
+
 enum Part<T> {
     Whole(Step<T>),
-    Blocks {
-        rows: usize,
-        block_rows: usize,
-        groups: usize,
-        lists: [Vec<Step<T>>; 3],
-        reads: Vec<Range>,
-        sums: Vec<Range>,
-    },
+    Blocks(InBlocks<T>),
     /// The last span is the output.
     Call {
         function: u32,
@@ -144,14 +167,22 @@ impl<T: Element> Compiled<T> {
                 };
                 let reads = small(|place, advance| place != Place::Local && advance == 0);
                 let sums = small(|place, _| place == Place::Partial);
-                Part::Blocks {
-                    rows: it.rows,
-                    block_rows: it.block_rows,
-                    groups: it.groups,
-                    lists,
-                    reads,
-                    sums,
-                }
+                let mut streams: Vec<_> = operands()
+                    .filter(|it| {
+                        matches!(program.buffers[it.buffer as usize].place, Place::Input(_))
+                    })
+                    .map(|it| (it.buffer, it.advance))
+                    .filter(|&(buffer, advance)| {
+                        program.buffers[buffer as usize].len == advance * it.rows
+                    })
+                    .collect();
+                streams.sort_unstable();
+                streams.dedup();
+                let stream =
+                    |(buffer, advance)| (address(buffer, 0, advance), advance * it.block_rows);
+                let streams = streams.into_iter().map(stream).collect();
+                let &Blocks { rows, block_rows, groups, .. } = it;
+                Part::Blocks(InBlocks { rows, block_rows, groups, lists, reads, sums, streams })
             }
             Stage::Call(call) => {
                 let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);
@@ -223,42 +254,62 @@ impl<T: Element> Run<'_, T> {
         self.timed(step.number, || unsafe { step.kernel.run(&at) });
     }
 
+    /// Asks for share `number` of the block at `row` in each stream.
+    #[inline]
+    fn look_ahead(&self, streams: &[Range], row: usize, number: usize, shares: usize) {
+        let line = 64 / size_of::<T>();
+        for (address, len) in streams {
+            let lines = (len / line / shares + 1).min(LINES_AHEAD);
+            let start = self.start_of(address).wrapping_add(row * address.advance);
+            (number * lines..(number + 1) * lines)
+                .for_each(|i| prefetch_far(start.wrapping_add(i * line)));
+        }
+    }
+
+    /// # Safety
+    /// As for [`Run::part`].
+    unsafe fn blocks(&self, it: &InBlocks<T>, local_len: usize) {
+        let &InBlocks { rows, block_rows, groups, lists: [ref setup, ref body, ref tail], .. } = it;
+        let forks = threads::available() > 1 && !it.shares_steps();
+        let group = |group: usize| {
+            if forks {
+                self.warm(&it.reads, [0, 1], prefetch);
+                self.warm(&it.sums, [group, groups], prefetch_to_write);
+            }
+            with_scratch(local_len, |local| {
+                let run = |steps: &[Step<T>], row: usize, streams: &[Range]| {
+                    for (number, step) in steps.iter().enumerate() {
+                        self.look_ahead(streams, row + block_rows, number, steps.len());
+                        // SAFETY: each block goes to one group, and checked blocks and groups
+                        // keep to their own stripes.
+                        unsafe { self.step(step, Some(Position { row, group, local })) };
+                    }
+                };
+                run(setup, 0, &[]);
+                for block in threads::share(rows.div_ceil(block_rows), groups, group) {
+                    let row = block * block_rows;
+                    let streams = if rows - row > 2 * block_rows { &it.streams[..] } else { &[] };
+                    run(if rows - row >= block_rows { body } else { tail }, row, streams);
+                }
+            });
+        };
+        if !forks {
+            return (0..groups).for_each(group);
+        }
+        threads::for_each(groups, &group);
+        self.warm(&it.sums, [0, 1], prefetch);
+        // What every block read is most likely weights, which are about to be updated.
+        self.warm(&it.reads, [0, 1], prefetch_to_write);
+    }
+
     /// # Safety
     /// The part is of this run's program, and `local_len` is what that needs for a block.
     unsafe fn part(&self, part: &Part<T>, local_len: usize, callee: &dyn Callee<T>) {
         match *part {
             // SAFETY: passed on from the caller.
             Part::Whole(ref step) => unsafe { self.step(step, None) },
-            Part::Blocks {
-                rows,
-                block_rows,
-                groups,
-                lists: [ref setup, ref body, ref tail],
-                ref reads,
-                ref sums,
-            } => {
-                threads::for_each(groups, &|group| {
-                    self.warm(reads, [0, 1], prefetch);
-                    self.warm(sums, [group, groups], prefetch_to_write);
-                    with_scratch(local_len, |local| {
-                        let run = |steps: &[Step<T>], row: usize| {
-                            for step in steps {
-                                // SAFETY: each block goes to one group, and checked blocks and
-                                // groups keep to their own stripes.
-                                unsafe { self.step(step, Some(Position { row, group, local })) };
-                            }
-                        };
-                        run(setup, 0);
-                        for block in threads::share(rows.div_ceil(block_rows), groups, group) {
-                            let row = block * block_rows;
-                            run(if rows - row >= block_rows { body } else { tail }, row);
-                        }
-                    });
-                });
-                self.warm(sums, [0, 1], prefetch);
-                // What every block read is most likely weights, which are about to be updated.
-                self.warm(reads, [0, 1], prefetch_to_write);
-            }
+            // SAFETY: as above.
+            Part::Blocks(ref blocks) => unsafe { self.blocks(blocks, local_len) },
             Part::Call { function, ref spans, number } => {
                 let start = |&(ref address, len): &Range| match len {
                     0 => std::ptr::dangling_mut(),

@@ -62,6 +62,11 @@ binary! {
     Less "lt" "One where `a < b`.": |a, b| a.less(b);
     LessEqual "le" "One where `a ≤ b`.": |a, b| a.indicator(a.le(b));
     Equal "eq" "One where `a = b`.": |a, b| a.indicator(a.eq(b));
+    Clip "clip" "`a`, but no further from zero than `b`.": |a, b| a.minimum(b).maximum(-b);
+    Huber "huber" "`a² / 2` as far as `b` from zero, and straight from there on.": |a, b| {
+        let slope = a.abs().minimum(b);
+        slope * slope.mul_add(a.constant(-0.5), a.abs())
+    };
     LogisticLoss "logistic_loss" "The cross-entropy of `sigmoid(a)` against the target `b`.":
         |a, b| (a.relu() - a * b) + a.softplus_tail();
 }

@@ -93,6 +93,11 @@ macro_rules! define_math {
             fn mul_add(self, factor: Self, addend: Self) -> Self {
                 self * factor + addend
             }
+            /// The distribution function of the standard normal.
+            #[inline(always)]
+            fn normal_cdf(self) -> Self {
+                pointwise::normal_cdf(self)
+            }
             $(#[doc = $elementary_doc] fn $elementary(self) -> Self;)*
             $(
                 #[doc = $derived_doc]

@@ -53,7 +53,7 @@ pointwise! {
     Sigmoid: |x| (one(x) + (-x).exp()).recip(), |_, y| y * (one(y) - y);
     Softplus: |x| x.relu() + (-x.abs()).exp().ln_1p(), |x, _| x.sigmoid();
     Silu: |x| x * x.sigmoid(), |x, _| gated_slope(x, x, one(x));
-    Gelu: |x| x * normal_cdf(x), |x, _| x.mul_add(normal_density(x), normal_cdf(x));
+    Gelu: |x| x * x.normal_cdf(), |x, _| x.mul_add(normal_density(x), x.normal_cdf());
     GeluTanh: |x| x * (x * gelu_gate(x, 1.0)).sigmoid(),
         |x, _| gated_slope(x, x * gelu_gate(x, 1.0), gelu_gate(x, 3.0));
 }
@@ -88,7 +88,7 @@ fn gelu_gate<M: Math>(x: M, cubic_factor: f64) -> M {
 }
 
 #[inline(always)]
-fn normal_cdf<M: Math>(x: M) -> M {
+pub(crate) fn normal_cdf<M: Math>(x: M) -> M {
     (x * x.constant(FRAC_1_SQRT_2)).erf().mul_add(x.constant(0.5), x.constant(0.5))
 }
 

@@ -58,7 +58,7 @@ const WIDE_LN_F64: [f64; 10] = [
 ];
 
 /// `tanh(x) / x` as a ratio of polynomials in `x²`: a minimax fit for `|x| ≤ 9.02`, by Lawson's
-/// reweighted least squares. In `f32` it is good to 6 ULP and twice as fast as the exponential.
+/// reweighted least squares. In `f32` it is good to 4 ULP and twice as fast as the exponential.
 const TANH_ABOVE: [f64; 5] = [1.0, 0.13382687, 0.0034974576, 2.063582e-05, 1.33842875e-08];
 const TANH_BELOW: [f64; 5] = [1.0, 0.46716008, 0.02588436, 0.00032885172, 7.790248e-07];
 

@@ -76,6 +76,11 @@ pub(crate) fn lanes<T>() -> usize {
     (16 << Level::current() as usize) / size_of::<T>()
 }
 
+/// [`Vector::ROOMY`] for the current level.
+pub(crate) fn is_roomy() -> bool {
+    Level::current() == Level::Avx512
+}
+
 /// A number type with its vectors.
 pub(crate) trait Element: Float + fearless_simd::SimdFloatElement {
     type Packed<S: Simd>: SimdFloat<S, Element = Self>;
@@ -140,6 +145,27 @@ pub(crate) trait Routine<T: Element>: Sized {
     }
 }
 
+macro_rules! prefetches {
+    ($($name:ident $instruction:literal $doc:literal)*) => {$(
+        #[doc = $doc]
+        #[inline(always)]
+        pub(crate) fn $name<T>(address: *const T) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch never faults, and an x86-64 that lacks one ignores it.
+            unsafe {
+                std::arch::asm!(concat!($instruction, " [{}]"), in(reg) address, options(nostack, preserves_flags, readonly));
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            let _ = address;
+        }
+    )*};
+}
+
+prefetches! {
+    prefetch_far "prefetcht1" "Asks for the cache line at `address` to be brought as far as the second cache."
+    prefetch_to_write "prefetchw" "Asks for the cache line at `address` and for the right to write it."
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
@@ -148,18 +174,6 @@ pub(crate) fn prefetch<T>(address: *const T) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
-/// Asks for the cache line at `address` and for the right to write it.
-#[inline(always)]
-pub(crate) fn prefetch_to_write<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and an x86-64 that lacks this one ignores it.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -125,6 +125,11 @@ const ERF_F64: [f64; 13] = [
     5.957176147748911e-11,
 ];
 
+/// `Φ(-x) · exp(x² / 2) / t` as a polynomial in `t = 1 / (1 + 0.35 x)`: a weighted minimax fit for
+/// `0 ≤ x ≤ 14`.
+const NORMAL_TAIL: [f64; 7] =
+    [0.139776685, 0.136865702, 0.143195304, 0.00881251972, 0.211247749, -0.184545023, 0.0446470985];
+
 /// `ln(erfc x) + x²` as a polynomial in `x - 1`, for `1 ≤ x ≤ 4`.
 const ERFC_F32: [f64; 9] = [
     -0.8496055068535158,
@@ -277,6 +282,18 @@ pub(super) fn erf<V: Vector>(x: V) -> V {
         false => (-size * size).exp() * ((size - two) / (size + two)).polynomial(&ERFC_F64),
     };
     V::select(size.lt(one), near, (one - complement).copysign(x))
+}
+
+/// In `f32` this shares its exponential with the density, which GELU's slope needs beside it.
+#[inline(always)]
+pub(super) fn normal_cdf<V: Vector>(x: V) -> V {
+    if !V::SINGLE {
+        return crate::math::pointwise::normal_cdf(x);
+    }
+    let one = x.constant(1.0);
+    let t = one / x.abs().mul_add(x.constant(0.35), one);
+    let tail = t * t.polynomial(&NORMAL_TAIL) * (x.square() * x.constant(-0.5)).exp();
+    V::select(x.lt(x.constant(0.0)), tail, one - tail)
 }
 
 #[inline(always)]

@@ -28,6 +28,9 @@ pub(crate) trait Vector: Math {
     /// Whether the lanes are `f32`.
     const SINGLE: bool = size_of::<Self::Element>() == 4;
 
+    /// Whether there are 32 registers to fill, and masked loads as quick as plain ones.
+    const ROOMY: bool = size_of::<Self>() == 64;
+
     unsafe fn splat(value: Self::Element) -> Self;
     unsafe fn load(from: *const Self::Element) -> Self;
     unsafe fn store(self, to: *mut Self::Element);
@@ -41,6 +44,12 @@ pub(crate) trait Vector: Math {
         from: *const Self::Element,
         from_pitch: usize,
     );
+
+    /// The same among the first `LANES` of some vectors.
+    fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES];
+
+    /// Every second lane of this vector and then of `next`.
+    fn evens(self, next: Self) -> Self;
 
     fn lt(self, other: Self) -> Self::Mask;
     fn le(self, other: Self) -> Self::Mask;
@@ -214,7 +223,7 @@ impl<S: Simd, T: Element> Math for Lanes<S, T> {
 
     functions!(native: abs abs floor floor ceil ceil round round_ties_even sqrt sqrt);
     functions!(exponential: exp exp_m1 ln ln_1p tanh sigmoid sinh cosh);
-    functions!(special: sin cos tan asin acos atan erf);
+    functions!(special: sin cos tan asin acos atan erf normal_cdf);
 }
 
 impl<S: Simd, T: Element> Vector for Lanes<S, T> {
@@ -283,21 +292,32 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
             if const { size_of::<Self>() == 32 } {
                 return super::x86::transpose(to, to_pitch, from, from_pitch);
             }
-            let mut rows = [Self::splat(T::zero()).0; MAX_LANES];
+            let mut rows = [Self::splat(T::zero()); MAX_LANES];
             for (i, row) in rows.iter_mut().enumerate().take(Self::LANES) {
-                *row = Self::load(from.add(i * from_pitch)).0;
+                *row = Self::load(from.add(i * from_pitch));
             }
-            // Each perfect shuffle rotates the bits of an element's position by one.
-            for _ in 0..Self::LANES.ilog2() {
-                let old = rows;
-                for i in 0..Self::LANES / 2 {
-                    (rows[2 * i], rows[2 * i + 1]) = old[i].interleave(old[i + Self::LANES / 2]);
-                }
-            }
-            for (i, row) in rows.iter().enumerate().take(Self::LANES) {
-                Self(*row).store(to.add(i * to_pitch));
+            for (i, row) in Self::transposed(rows).iter().enumerate().take(Self::LANES) {
+                row.store(to.add(i * to_pitch));
             }
         }
+    }
+
+    #[inline(always)]
+    fn transposed(mut rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] {
+        // Each perfect shuffle rotates the bits of an element's position by one.
+        for _ in 0..Self::LANES.ilog2() {
+            let old = rows;
+            for i in 0..Self::LANES / 2 {
+                (rows[2 * i].0, rows[2 * i + 1].0) =
+                    old[i].0.interleave(old[i + Self::LANES / 2].0);
+            }
+        }
+        rows
+    }
+
+    #[inline(always)]
+    fn evens(self, next: Self) -> Self {
+        Self(self.0.deinterleave(next.0).0)
     }
 
     #[inline(always)]
@@ -388,8 +408,8 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     #[inline(always)]
     fn lane_sums([a, b, c, d]: [Self; 4]) -> [T; 4] {
         #[cfg(target_arch = "x86_64")]
-        if const { size_of::<Self>() == 32 } {
-            // SAFETY: a vector of this size proves AVX2.
+        if const { size_of::<Self>() > 16 } {
+            // SAFETY: a vector of this size proves its level.
             return unsafe { super::x86::lane_sums([a, b, c, d]) };
         }
         [a.lane_sum(), b.lane_sum(), c.lane_sum(), d.lane_sum()]

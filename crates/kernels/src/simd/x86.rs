@@ -80,11 +80,21 @@ pub(super) unsafe fn transpose<T>(to: *mut T, to_pitch: usize, from: *const T, f
     }
 }
 
-/// Sums the lanes of four vectors of 32 bytes at once.
+/// Sums the lanes of four vectors at once.
 #[inline(always)]
 pub(super) unsafe fn lane_sums<V, T>(vectors: [V; 4]) -> [T; 4] {
     // SAFETY: the casts are between vectors and arrays of one size and number type.
     unsafe {
+        if size_of::<V>() == 64 && size_of::<T>() == 4 {
+            let [a, b, c, d]: [__m512; 4] = transmute_copy(&vectors);
+            let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+            let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+            let quarters =
+                _mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xee>(ab, cd));
+            let [low, high]: [__m256; 2] = transmute_copy(&quarters);
+            let [low, high]: [__m128; 2] = transmute_copy(&_mm256_add_ps(low, high));
+            return transmute_copy(&_mm_add_ps(low, high));
+        }
         if size_of::<T>() == 4 {
             let [a, b, c, d]: [__m256; 4] = transmute_copy(&vectors);
             let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
@@ -95,7 +105,14 @@ pub(super) unsafe fn lane_sums<V, T>(vectors: [V; 4]) -> [T; 4] {
                 _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves));
             return transmute_copy(&sums);
         }
-        let [a, b, c, d]: [__m256d; 4] = transmute_copy(&vectors);
+        let mut halves = [_mm256_setzero_pd(); 4];
+        for (half, vector) in halves.iter_mut().zip(&vectors) {
+            *half = transmute_copy(vector);
+            if size_of::<V>() == 64 {
+                *half = _mm256_add_pd(*half, _mm512_extractf64x4_pd::<1>(transmute_copy(vector)));
+            }
+        }
+        let [a, b, c, d] = halves;
         let (ab, cd) = (_mm256_hadd_pd(a, b), _mm256_hadd_pd(c, d));
         let crossed = _mm256_permute2f128_pd::<0x21>(ab, cd);
         transmute_copy(&_mm256_add_pd(_mm256_blend_pd::<0b1100>(ab, cd), crossed))

@@ -26,7 +26,7 @@ fn check<T: Float>(rng: &mut impl Rng) {
     // For each loop, the operand of `[out, a, b]` that lacks it, or 3 if all have it.
     let (mut lacking, mut extents) = (Vec::new(), Vec::new());
     for role in [0, 1, 2, rng.random_range(0..4), rng.random_range(0..4)] {
-        let len = *[1, 2, 3, 5, 8, 13, 16, 17, 31, 50, 130, 300].choose(rng).expect("lengths");
+        let len = *[1, 2, 3, 5, 8, 13, 16, 17, 31, 50, 75, 130, 300].choose(rng).expect("lengths");
         if extents.iter().product::<usize>() * len <= 50_000 {
             lacking.push(role);
             extents.push(len);

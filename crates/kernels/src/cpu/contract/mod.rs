@@ -69,7 +69,7 @@ impl<T: Element> Contract<T> {
             Form::Broadcast => {
                 (SmallVec::from(tile::broadcast_strips()), [scheme.chunk_m, scheme.panel])
             }
-            Form::Dot => (SmallVec::from_slice(&tile::dot_strips()), [1, 1]),
+            Form::Dot => (SmallVec::from_slice(&tile::dot_strips()[..scheme.tile[0]]), [1, 1]),
             Form::Sparse => (SmallVec::new(), [0, 0]),
         };
         let epilogue = match epilogue {
@@ -180,28 +180,6 @@ impl<T: Element> Contract<T> {
         }
     }
 
-    /// Covers `rows` rows with strips.
-    #[inline(always)]
-    unsafe fn sweep(&self, strip: &mut Strip<T>, mut rows: usize) {
-        let tallest = self.strips.len();
-        while rows > 0 {
-            // Two middling strips are faster than a tall one and a stub.
-            let height = if rows > 2 * tallest {
-                tallest
-            } else if rows > tallest {
-                rows.div_ceil(2)
-            } else {
-                rows
-            };
-            // SAFETY: the caller vouches for these rows.
-            unsafe { self.strips[height - 1](strip) };
-            for (start, [pitch, _]) in [&mut strip.c, &mut strip.a, &mut strip.d] {
-                *start = start.wrapping_add(height * *pitch);
-            }
-            rows -= height;
-        }
-    }
-
     /// The first strip of a product whose operands are used where they lie.
     #[inline(always)]
     fn strip(
@@ -216,6 +194,7 @@ impl<T: Element> Contract<T> {
             d: (d, [m.strides[D], n.strides[D]]),
             a: (a, [m.strides[A], k.strides[A]]),
             b: (b, [k.strides[B], panel * n.strides[B]]),
+            bands: 1,
             cols,
             depth,
             runs: (self.runs[0].as_ptr(), self.runs[1].as_ptr(), self.runs[0].len()),
@@ -285,7 +264,7 @@ impl<T: Element> Contract<T> {
                 }
                 strip.runs = (starts(0, pack_a), starts(1, pack_b), chunk.runs.len());
                 strip.ahead = (Cell::new(ahead), pace);
-                self.sweep(&mut strip, rows.len());
+                strip.sweep(&self.strips, rows.len());
                 ahead = strip.ahead.0.get();
                 if chunk.last {
                     self.finish(at.0, rows.len(), cols);
@@ -381,7 +360,7 @@ impl<T: Element> Kernel<T> for Contract<T> {
         // SAFETY: the scheme visits the points of the caller's nest.
         unsafe {
             if *is_one_piece {
-                self.sweep(&mut self.strip(at, n.len, k.len), m.len);
+                self.strip(at, n.len, k.len).sweep(&self.strips, m.len);
                 self.finish(at, m.len, n.len);
             } else {
                 self.run_in_parts(Pointers(at));

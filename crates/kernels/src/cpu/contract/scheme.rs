@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{A, B, C, sparse};
+use super::{A, B, C, sparse, tile};
 use crate::cpu::nest::{self, Axis, Nest};
+use crate::simd;
 use crate::threads::CYCLES_PER_TASK;
 
 /// What a chunk may take up and still stay in the first or second level of cache.
@@ -17,6 +18,16 @@ pub(super) enum Form {
     Dot,
     /// Like `Broadcast`, a row at a time, skipping the zeros of `A`.
     Sparse,
+}
+
+impl Form {
+    fn tile(self, lanes: usize) -> [usize; 2] {
+        match self {
+            Self::Broadcast => [6, if simd::is_roomy() { 4 } else { 2 } * lanes],
+            Self::Dot => [tile::dot_rows(simd::is_roomy()), 4],
+            Self::Sparse => [1, sparse::WIDE * lanes],
+        }
+    }
 }
 
 /// A contraction seen as matrix products `C[m, n] = Σₖ A[m, k] B[k, n]`.
@@ -42,6 +53,8 @@ pub(super) struct Scheme {
     pub chunk_runs: usize,
     /// The width of a panel of `B`.
     pub panel: usize,
+    /// The rows and columns of a full register tile.
+    pub tile: [usize; 2],
     /// An estimate of the time that it all takes.
     pub cycles: usize,
     /// Bytes of the next chunk of `B` to prefetch at each step of a tile.
@@ -114,7 +127,7 @@ impl Loops {
     }
 
     /// Estimated cycles, on a core that starts two vector multiply-adds in each.
-    fn cycles(&self, choice: Choice, lanes: usize) -> f64 {
+    fn cycles(&self, choice: Choice, size: usize, lanes: usize) -> f64 {
         let [m, n, k] = self.main(choice);
         let kept = self.sides.iter().chain([&self.batch]).map(|axes| nest::points(axes));
         let products = kept.product::<usize>() / (m.len * n.len);
@@ -123,12 +136,10 @@ impl Loops {
         let strided = |axis: &Axis, operand: usize| axis.len > 1 && axis.strides[operand] != 1;
         let packing = |across: &Axis, operand: usize| {
             let turns = !strided(across, operand) || !strided(&k, operand);
-            let each = if turns && across.len >= lanes && k.len >= lanes {
-                3.0 / lanes as f64
-            } else {
-                1.2
-            };
-            runs * (60.0 + each * depth * across.len as f64)
+            let squares = (across.len.div_ceil(lanes) * k.len.div_ceil(lanes)) as f64;
+            let by_numbers = 1.2 * depth * across.len as f64;
+            let by_squares = if turns { 3.0 * lanes as f64 * squares } else { by_numbers };
+            runs * (60.0 + by_numbers.min(by_squares))
         };
         let one = match choice.form {
             Form::Broadcast => {
@@ -153,12 +164,13 @@ impl Loops {
                     + 500.0
             }
             Form::Dot => {
-                let tiles = (m.len.div_ceil(3) * n.len.div_ceil(4)) as f64;
+                let tiles = (m.len.div_ceil(Form::Dot.tile(lanes)[0]) * n.len.div_ceil(4)) as f64;
                 // Loads that straddle cache lines count twice.
                 let aligned = [m.strides[A], n.strides[B]].iter().all(|pitch| pitch % lanes == 0);
-                let step =
-                    (rows * n.len.next_multiple_of(2) as f64 * if aligned { 0.58 } else { 0.7 })
-                        .max(tiles * 4.0);
+                // Tall tiles hide their loads, as long as one side stays in the first cache.
+                let hidden = simd::is_roomy() && m.len.min(n.len) * k.len * size <= 3 * L1_BYTES;
+                let each = if aligned { 0.58 } else { 0.7 } - if hidden { 0.06 } else { 0.0 };
+                let step = (rows * n.len.next_multiple_of(2) as f64 * each).max(tiles * 4.0);
                 let finish = if strided(&n, C) || n.len < 4 { 3.0 * cols } else { 1.5 * cols };
                 let packs = [(A, m), (B, n)].map(|(operand, across)| {
                     if strided(&k, operand) { packing(&across, operand) } else { 0.0 }
@@ -194,7 +206,7 @@ impl Scheme {
         );
         let costed = ways.map(|(form, swapped)| {
             let choice = loops.choice(form, swapped);
-            (loops.cycles(choice, lanes) as usize, choice)
+            (loops.cycles(choice, size, lanes) as usize, choice)
         });
         let (cycles, choice) = costed.min_by_key(|way| way.0).expect("dense ways always exist");
         let (Choice { form, swapped, main }, [m, n, k]) = (choice, loops.main(choice));
@@ -221,6 +233,7 @@ impl Scheme {
             k,
             runs,
             panel,
+            tile: form.tile(lanes),
             cycles,
             pack_a: false,
             pack_b: false,
@@ -254,12 +267,8 @@ impl Scheme {
             && chunk_n < n.len
             && bytes <= 4 * L1_BYTES
         {
-            let steps = match self.form {
-                Form::Broadcast => m.len.div_ceil(6) * chunk_n.div_ceil(self.panel) * k.len,
-                Form::Dot | Form::Sparse => {
-                    m.len.div_ceil(3) * chunk_n.div_ceil(4) * (k.len / lanes)
-                }
-            };
+            let depth = if self.form == Form::Broadcast { k.len } else { k.len / lanes };
+            let steps = m.len.div_ceil(self.tile[0]) * chunk_n.div_ceil(self.tile[1]) * depth;
             self.pace = bytes.div_ceil(steps.max(1)).min(64);
         }
     }
@@ -281,7 +290,7 @@ impl Scheme {
                 let packs = self.pack_a || self.pack_b;
                 (
                     if packs { 512 } else { L1_BYTES / 4 / size },
-                    if packs || m.len <= 3 { L2_BYTES } else { L1_BYTES },
+                    if packs || m.len <= self.tile[0] { L2_BYTES } else { L1_BYTES },
                 )
             }
             Form::Broadcast => {
@@ -308,6 +317,6 @@ impl Scheme {
         self.chunk_k = even_chunk(k.len, limit_k, if k.len > limit_k { 16 } else { 1 });
         self.chunk_runs = even_chunk(nest::points(&self.runs), (limit_k / self.chunk_k).max(1), 1);
         let column_bytes = self.chunk_k * self.chunk_runs * size;
-        self.chunk_n = even_chunk(n.len, (b_bytes / column_bytes).max(1), self.panel.max(4));
+        self.chunk_n = even_chunk(n.len, (b_bytes / column_bytes).max(1), self.tile[1]);
     }
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::cpu::copy::Matrix;
 use crate::simd::{Element, Entry, Routine, Vector, prefetch};
 
-/// A few rows of a product. The routine fixes how many.
+/// Bands of a few rows of a product. The routine fixes how many rows.
 #[derive(Clone)]
 pub(super) struct Strip<T> {
     pub c: Matrix<T>,
@@ -15,6 +15,7 @@ pub(super) struct Strip<T> {
     pub a: Matrix<T>,
     /// With its strides along `k` and from one panel of columns to the next.
     pub b: Matrix<T>,
+    pub bands: usize,
     pub cols: usize,
     /// The length of each run of `k`.
     pub depth: usize,
@@ -29,6 +30,33 @@ impl<T: Element> Strip<T> {
     #[inline(always)]
     fn is_plain(&self) -> bool {
         (self.c.1[1] == 1 || self.cols == 1) && self.d.1[1] <= 1
+    }
+
+    /// Covers `rows` rows, given the routine for each number of rows from one.
+    #[inline(always)]
+    pub unsafe fn sweep(&mut self, routines: &[Entry<Self>], mut rows: usize) {
+        let tallest = routines.len();
+        while rows > 0 {
+            // Two middling bands are faster than a tall one and a stub.
+            let (height, bands) = match rows {
+                _ if rows <= tallest => (rows, 1),
+                _ if rows <= 2 * tallest => (rows.div_ceil(2), 2 - rows % 2),
+                _ => (tallest, rows / tallest - usize::from(rows % tallest > 0)),
+            };
+            self.bands = bands;
+            // SAFETY: the caller vouches for these rows.
+            unsafe { routines[height - 1](self) };
+            self.advance(height * bands);
+            rows -= height * bands;
+        }
+    }
+
+    /// Moves down by `rows` rows.
+    #[inline(always)]
+    fn advance(&mut self, rows: usize) {
+        for (start, [pitch, _]) in [&mut self.c, &mut self.a, &mut self.d] {
+            *start = start.wrapping_add(rows * *pitch);
+        }
     }
 
     /// Writes sums to `c` from `col` on, at any strides.
@@ -56,7 +84,7 @@ macro_rules! strips {
     )*};
 }
 
-strips!(broadcast_strips: Broadcast [1 2 3 4 5 6; 6] dot_strips: Dot [1 2 3; 3]);
+strips!(broadcast_strips: Broadcast [1 2 3 4 5 6; 6] dot_strips: Dot [1 2 3 4 5 6; 6]);
 
 /// Vectors run along the columns of `B`, and each number of `A` is broadcast.
 /// A panel of `B` is two vectors wide.
@@ -138,10 +166,14 @@ impl<const ROWS: usize> Broadcast<ROWS> {
         }
     }
 
-    /// Covers as many columns from `col` on as whole tiles of `WIDE` vectors can.
+    /// Covers as many columns from `col` on as whole tiles of `WIDE` vectors can, but for `spared`.
     #[inline(always)]
-    unsafe fn tiles<V: Vector, const WIDE: usize>(strip: &Strip<V::Element>, col: &mut usize) {
-        while *col + WIDE * V::LANES <= strip.cols {
+    unsafe fn tiles<V: Vector, const WIDE: usize>(
+        strip: &Strip<V::Element>,
+        col: &mut usize,
+        spared: usize,
+    ) {
+        while *col + WIDE * V::LANES + spared <= strip.cols {
             // SAFETY: the tile ends inside the strip.
             unsafe { Self::tile::<V, WIDE, false>(strip, *col, V::LANES) };
             *col += WIDE * V::LANES;
@@ -172,25 +204,42 @@ impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(shared: &Strip<T>) {
         // No store can change a copy, so its arithmetic moves out of the loops.
-        let (strip, mut col) = (&shared.clone(), 0);
-        // SAFETY: the tiles cover the columns of the strip and no more.
-        unsafe {
-            // Few rows need wide tiles to have enough independent sums in flight.
-            if const { ROWS == 1 } {
-                Self::tiles::<V, 8>(strip, &mut col);
+        let strip = &mut shared.clone();
+        for _ in 0..strip.bands {
+            let mut col = 0;
+            // SAFETY: the tiles cover the columns of the strip and no more.
+            unsafe {
+                // Few rows need wide tiles to have enough independent sums in flight.
+                if const { ROWS == 1 } {
+                    Self::tiles::<V, 8>(strip, &mut col, 0);
+                }
+                // Tiles of two and three vectors are faster than one of four and a sliver.
+                let has_sliver = V::ROOMY && ROWS > 2 && strip.cols.div_ceil(V::LANES) % 4 == 1;
+                let spared = if has_sliver { V::LANES + 1 } else { 0 };
+                if const { ROWS <= 2 || V::ROOMY } {
+                    Self::tiles::<V, 4>(strip, &mut col, spared);
+                }
+                if !V::ROOMY || has_sliver {
+                    Self::tiles::<V, 2>(strip, &mut col, spared);
+                }
+                let (left, last) = (strip.cols - col, strip.cols.wrapping_sub(1) % V::LANES + 1);
+                match left.div_ceil(V::LANES) {
+                    1 => Self::tile::<V, 1, true>(strip, col, last),
+                    2 => Self::tile::<V, 2, true>(strip, col, last),
+                    3 if const { V::ROOMY } => Self::tile::<V, 3, true>(strip, col, last),
+                    4 if const { V::ROOMY } => Self::tile::<V, 4, true>(strip, col, last),
+                    _ => {}
+                }
             }
-            if const { ROWS <= 2 } {
-                Self::tiles::<V, 4>(strip, &mut col);
-            }
-            Self::tiles::<V, 2>(strip, &mut col);
-            match strip.cols - col {
-                0 => {}
-                left if left <= V::LANES => Self::tile::<V, 1, true>(strip, col, left),
-                left => Self::tile::<V, 2, true>(strip, col, left - V::LANES),
-            }
+            strip.advance(ROWS);
         }
         shared.ahead.0.set(strip.ahead.0.get());
     }
+}
+
+/// The most rows in a strip of the `Dot` form.
+pub(super) const fn dot_rows(roomy: bool) -> usize {
+    if roomy { 6 } else { 3 }
 }
 
 /// Vectors run along `k` in both operands, and each sum's lanes are added at the end.
@@ -268,17 +317,24 @@ impl<T: Element, const ROWS: usize> Routine<T> for Dot<ROWS> {
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(shared: &Strip<T>) {
         // No store can change a copy, so its arithmetic moves out of the loops.
-        let (strip, mut col) = (&shared.clone(), 0);
-        // SAFETY: the tiles cover the columns of the strip and no more.
-        unsafe {
-            while col + 4 <= strip.cols {
-                Self::tile::<V, 4>(strip, col, 4);
-                col += 4;
+        let strip = &mut shared.clone();
+        if const { ROWS > dot_rows(V::ROOMY) } {
+            unreachable!("the sums would not fit in registers");
+        }
+        for _ in 0..strip.bands {
+            let mut col = 0;
+            // SAFETY: the tiles cover the columns of the strip and no more.
+            unsafe {
+                while col + 4 <= strip.cols {
+                    Self::tile::<V, 4>(strip, col, 4);
+                    col += 4;
+                }
+                while col < strip.cols {
+                    Self::tile::<V, 2>(strip, col, (strip.cols - col).min(2));
+                    col += 2;
+                }
             }
-            while col < strip.cols {
-                Self::tile::<V, 2>(strip, col, (strip.cols - col).min(2));
-                col += 2;
-            }
+            strip.advance(ROWS);
         }
         shared.ahead.0.set(strip.ahead.0.get());
     }

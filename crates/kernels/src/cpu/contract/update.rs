@@ -15,7 +15,7 @@ use crate::simd::Element;
 use crate::threads;
 use crate::update::{Product, Rule, Update};
 
-/// The most rows and columns in a piece.
+/// The least rows and the most columns in a piece. Narrower ones have more rows.
 const PIECE: [usize; 2] = [6, 512];
 
 pub(in crate::cpu) fn apply<T: Element>(
@@ -36,8 +36,9 @@ pub(in crate::cpu) fn apply<T: Element>(
     let is_plain = update.rule == Rule::Sgd && update.l2 == 0.0 && update.decoupled_decay == 0.0;
     let scale = T::of(if is_plain { -update.rate * update.gradient_scale } else { 1.0 });
     let outer = Applier::new(if is_plain { Formula::MulAdd } else { Formula::Binary(Binary::Mul) });
-    let [height, width] = PIECE;
-    threads::split(rows, height, stepper.cycles() + rows * cols * terms / 16, |part| {
+    let width = cols.clamp(1, PIECE[1]);
+    let height = PIECE[0] * (PIECE[1] / width);
+    threads::split(rows, PIECE[0], stepper.cycles() + rows * cols * terms / 16, |part| {
         with_scratch(height * (width + terms), |piece: *mut T| {
             let (factors, start) = (piece.wrapping_add(height * width), 0);
             // The last rows are the ones that the forward pass left in cache.
@@ -68,16 +69,18 @@ pub(in crate::cpu) fn apply<T: Element>(
                             let cols = Axis { len: span.len(), strides: [1, 0, 1, 1, 0] };
                             outer.apply(&Pointers([c.0, factors, b, c.0, c.0]), &rows, &cols);
                         } else {
-                            strips[strip.len() - 1](&Strip {
+                            Strip {
                                 c,
                                 d,
                                 a: (factors, [1, height]),
                                 b: (b, [cols, 2 * crate::simd::lanes::<T>()]),
+                                bands: 1,
                                 cols: span.len(),
                                 depth: terms,
                                 runs: (&start, &start, 1),
                                 ahead: (Cell::new(b.cast()), 0),
-                            });
+                            }
+                            .sweep(&strips, strip.len());
                         }
                         if is_plain {
                             continue;

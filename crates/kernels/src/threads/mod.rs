@@ -7,6 +7,8 @@
 //! The number of threads is that of the current rayon pool: set `RAYON_NUM_THREADS`, or use
 //! [`with_threads`].
 
+mod trial;
+
 use std::any::Any;
 use std::cell::{Cell, LazyCell};
 use std::ops::Range;
@@ -15,6 +17,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+pub use trial::Trial;
+
+use crate::simd::prefetch;
 
 /// How long an idle helper watches before it goes back to rayon.
 const LINGER: Duration = Duration::from_micros(300);
@@ -37,9 +43,17 @@ struct Seat {
     staffed: AtomicBool,
 }
 
+fn any_left(tasks: u64) -> bool {
+    tasks as u32 != (tasks >> 32) as u32
+}
+
 impl Seat {
+    fn has_tasks(&self) -> bool {
+        any_left(self.tasks.load(Relaxed))
+    }
+
     fn claim(&self) -> Option<usize> {
-        let take = |tasks: u64| (tasks as u32 != (tasks >> 32) as u32).then_some(tasks + 1);
+        let take = |tasks: u64| any_left(tasks).then_some(tasks + 1);
         self.tasks.fetch_update(AcqRel, Relaxed, take).ok().map(|tasks| tasks as u32 as usize)
     }
 }
@@ -57,23 +71,30 @@ thread_local! {
         panicked: AtomicBool::new(false),
         panic: Mutex::new(None),
     }));
-    static IN_TASK: Cell<bool> = const { Cell::new(false) };
+    /// Set inside a task, and where a [`Trial`] has found that forks do not pay.
+static ALONE: Cell<bool> = const { Cell::new(false) };
+static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Crew {
     /// Runs the tasks left at `seat` and says whether there were any.
     fn drain(&self, seat: &Seat) -> bool {
         let mut worked = false;
+        if seat.has_tasks() {
+            // The job and what it borrows lie on the caller's stack, and would arrive line by line.
+            let job = seat.job.load(Relaxed).cast::<u8>();
+            (0..12).for_each(|line| prefetch(job.wrapping_add(64 * line)));
+        }
         while let Some(task) = seat.claim() {
             // SAFETY: `fork` stores the job before the tasks and does not return until every
             // claimed task has finished, so the job is alive until the count below drops.
             let job = unsafe { *seat.job.load(Relaxed) };
-            IN_TASK.set(true);
+            ALONE.set(true);
             if let Err(payload) = catch_unwind(AssertUnwindSafe(|| job(task))) {
                 *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
                 self.panicked.store(true, Relaxed);
             }
-            IN_TASK.set(false);
+            ALONE.set(false);
             seat.unfinished.fetch_sub(1, Release);
             worked = true;
         }
@@ -132,7 +153,7 @@ impl Crew {
 
 /// How many threads a fork from here would use. Inside a task it is one.
 pub fn available() -> usize {
-    if IN_TASK.get() { 1 } else { CREW.with(|crew| crew.seats.len()) }
+    if ALONE.get() { 1 } else { CREW.with(|crew| crew.seats.len()) }
 }
 
 /// Runs `job(0)` to `job(tasks - 1)`, in parallel if there are threads for it.
@@ -140,6 +161,7 @@ pub fn for_each(tasks: usize, job: &(dyn Fn(usize) + Sync)) {
     if tasks < 2 || tasks > u32::MAX as usize || available() < 2 {
         (0..tasks).for_each(job);
     } else {
+        HAS_FORKED.set(true);
         CREW.with(|crew| crew.fork(tasks, job));
     }
 }
