@@ -207,7 +207,7 @@ fn is_switch(op: Op) -> bool {
         || matches!(
             op,
             Op::Unary(Unary::Relu | Unary::Abs)
-                | Op::Binary(Binary::Maximum | Binary::Minimum)
+                | Op::Binary(Binary::Maximum | Binary::Minimum | Binary::Clip | Binary::Huber)
                 | Op::Reduce { by: Reduction::Max | Reduction::FirstMax | Reduction::Min, .. }
         )
 }
@@ -219,9 +219,10 @@ fn branch(graph: &Graph, values: &Values<f64>, id: Id) -> Tensor<f64> {
     let order = |a: f64, b: f64| f64::from(i8::from(a > b) - i8::from(a < b));
     match graph.op(id) {
         op if is_stepwise(op) => value,
-        Op::Binary(_) => {
+        Op::Binary(function) => {
             let [a, b] = [0, 1].map(|i| input(i).broadcast_to(value.shape()));
-            a.zip_map(&b, order)
+            let is_even = matches!(function, Binary::Clip | Binary::Huber);
+            a.zip_map(&b, |a, b| order(a, b) + if is_even { order(a, -b) } else { 0.0 })
         }
         Op::Reduce { axes, .. } => {
             let all = input(0);

@@ -55,7 +55,11 @@ impl<'t, T: Float> Var<'t, T> {
     pub fn cross_entropy(self, labels: impl Indices<'t, T>) -> Self {
         let (labels, last, classes) = self.labels(labels.positions());
         let shifted = self.shifted(last);
-        let right = labels.eq(self.tape.arange(classes)).mul_or_zero(shifted).sum_keep(last);
+        // Comparing with a few classes fills vectors, which picking by index does not.
+        let right = match classes < 24 {
+            true => labels.eq(self.tape.arange(classes)).mul_or_zero(shifted).sum_keep(last),
+            false => shifted.gather_node(last, labels),
+        };
         (shifted.exp().sum_keep(last).ln() - right).mean()
     }
 

@@ -109,6 +109,10 @@ pub(super) fn binary_rule<'t, T: Float>(
         // A tie shares the gradient equally.
         (Binary::Maximum, _) => (other.lt(own) + other.le(own)) * number(0.5),
         (Binary::Minimum, _) => (own.lt(other) + own.le(other)) * number(0.5),
+        (Binary::Clip, 0) => a.abs().le(b),
+        (Binary::Clip, _) => b.lt(a.abs()) * a.sign(),
+        (Binary::Huber, 0) => a.binary(Binary::Clip, b),
+        (Binary::Huber, _) => (a.abs() - b).relu(),
         (Binary::LogisticLoss, 0) => a.sigmoid() - b,
         (Binary::LogisticLoss, _) => -a,
         (Binary::Less | Binary::LessEqual | Binary::Equal, _) => {

@@ -60,11 +60,8 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     pub fn huber_loss_each(self, target: impl Operand<'t, T>, delta: f64) -> Self {
         assert!(delta > 0.0, "huber_loss: delta is {delta}, which is not positive");
-        let error = self - self.target("huber_loss", target);
-        // This is `error.clamp(-delta, delta)` in fewer passes.
-        let clamped = error.detach().maximum(-delta).minimum(delta);
-        let slope = clamped + clamped.eq(error).mul_or_zero(error - clamped);
-        slope * (slope * self.tape.constant(-0.5) + error)
+        (self - self.target("huber_loss", target))
+            .binary(Binary::Huber, self.tape.scalar(T::of(delta)))
     }
 
     /// The cross-entropy of the sigmoid of these logits, averaged over every element.

@@ -44,6 +44,38 @@ impl Ranking {
             (_, true) => 0,
         }
     }
+
+    /// Finds the leading elements among every `step`th of `values`, in order. An entry has its key
+    /// in the high half and its position, which breaks ties, in the low.
+    fn rank<T: Float>(&self, values: &[T], step: usize, ranked: &mut Vec<u128>) {
+        const GROUP: usize = 16;
+        let keep_leaders = |ranked: &mut Vec<u128>| {
+            let last = *ranked.select_nth_unstable(self.count - 1).1;
+            ranked.truncate(self.count);
+            values[last as u64 as usize * step]
+        };
+        // Most elements fail to pass the last leader so far, and whole groups are seen to at once.
+        let (sign, mut bar) =
+            (T::of(if self.order == Order::Descending { 1.0 } else { -1.0 }), T::nan());
+        ranked.clear();
+        for (number, group) in values.chunks(GROUP * step).enumerate() {
+            let fails = |value: &T| *value * sign <= bar;
+            if <&[T; GROUP]>::try_from(group)
+                .is_ok_and(|all| all.iter().fold(true, |so_far, it| so_far & fails(it)))
+            {
+                continue;
+            }
+            let line = (number * GROUP..).zip(group.iter().step_by(step));
+            for (position, value) in line.filter(|(_, value)| !fails(value)) {
+                ranked.push(u128::from(self.key(value.as_f64())) << 64 | position as u128);
+            }
+            if ranked.len() >= 2 * self.count {
+                bar = sign * keep_leaders(ranked);
+            }
+        }
+        keep_leaders(ranked);
+        ranked.sort_unstable();
+    }
 }
 
 impl<T: Float> External<T> for Ranking {
@@ -59,19 +91,7 @@ impl<T: Float> External<T> for Ranking {
             slab.size(),
             |number, out, ranked: &mut Vec<u128>| {
                 for column in 0..slab.width {
-                    let line = slab.of(inputs[0], number)[column..].iter().step_by(slab.width);
-                    // The position in the low half breaks ties.
-                    let entries = line.enumerate().map(|(position, value)| {
-                        u128::from(self.key(value.as_f64())) << 64 | position as u128
-                    });
-                    ranked.clear();
-                    if count == 1 {
-                        ranked.extend(entries.min());
-                    } else {
-                        ranked.extend(entries);
-                        ranked.select_nth_unstable(count - 1);
-                        ranked[..count].sort_unstable();
-                    }
+                    self.rank(&slab.of(inputs[0], number)[column..], slab.width, ranked);
                     for (out, &entry) in out[column..].iter_mut().step_by(slab.width).zip(&*ranked)
                     {
                         *out = T::of(entry as i64 as f64);

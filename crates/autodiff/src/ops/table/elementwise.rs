@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI, SQRT_2};
 
+use tapegrad_kernels::math::Binary;
+
 use super::plain::{at, build, sigmoid, zip};
 use super::{Row, Shapes, row};
 use crate::{Param, Tape, Tensor, checkpoint, custom_gradient, tensor};
@@ -100,6 +102,8 @@ pub(super) fn rows() -> Vec<Row> {
         binary!(|a, b| a.atan2(b), a.atan2(b)),
         binary!(|a, b| a.maximum(b), a.max(b)),
         binary!(|a, b| a.minimum(b), a.min(b)),
+        binary!(|a, b| a.binary(Binary::Clip, b.abs()), a.clamp(-b.abs(), b.abs())),
+        binary!(|a, b| a.binary(Binary::Huber, b.abs()), 0.5 * (a * a - (a.abs() - b.abs()).max(0.0).powi(2))),
         binary!(|a, b| a.clamp_min(b), a.max(b)),
         binary!(|a, b| a.clamp_max(b), a.min(b)),
         binary!(|a, b| a.leaky_relu(b), if a > 0.0 { a } else { a * b }),
