@@ -2,6 +2,7 @@
 
 mod batch;
 mod batched_external;
+mod borrowed;
 mod checkpoint;
 mod fault;
 mod gradient;

@@ -4,9 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use tapegrad_kernels::threads::Trial;
 use tapegrad_kernels::{Callee, Float, Loan};
 
 use super::Results;
+use super::borrowed::Borrowed;
 use super::gradient::sweep_all_leaves;
 use super::results::{Held, thin_factors};
 use crate::graph::{Graph, Id};
@@ -46,6 +48,7 @@ pub struct Runner<T = f32> {
     request: Request,
     results: Results<T>,
     arena: Vec<T>,
+    trial: Trial,
     /// While profiling: the time of each of the latest plan's instructions, over this many runs.
     profile: Option<(Vec<AtomicU64>, u32)>,
 }
@@ -78,6 +81,8 @@ struct Cached<T> {
     answer: Answer,
     /// Whether the backward pass must be recorded and compared on each run too.
     has_external_rule: bool,
+    borrowed: Vec<Borrowed>,
+    /// Computes the rest of the answer.
     plan: Plan<T>,
 }
 
@@ -171,6 +176,13 @@ impl<T: Float> Runner<T> {
         &mut self.results
     }
 
+    /// A runner keeps short runs to one thread when it finds that faster. This does the same to
+    /// other work, such as an optimizer's after each run, until the result is dropped.
+    #[inline]
+    pub fn same_threads(&self) -> impl Drop + use<T> {
+        self.trial.apply()
+    }
+
     /// How many plans it has compiled. A count that keeps rising means that the graph keeps changing.
     pub fn plans_compiled(&self) -> usize {
         self.compiled
@@ -235,6 +247,8 @@ impl<T: Float> Runner<T> {
         request.by.clear();
         request.by.extend(bindings.params.entries.iter().filter(trained).map(|entry| entry.1.node));
 
+        self.trial.start_step();
+        let _threads = self.trial.apply();
         let direct_answer = if self.direct {
             Some(self.run_directly(differentiate))
         } else {
@@ -363,7 +377,10 @@ impl<T: Float> Runner<T> {
             |cached: &Cached<T>| cached.answer == answer && recorder.is_start_of(&cached.graph);
         self.cache.iter().position(replays).unwrap_or_else(|| {
             let graph = recorder.finish();
-            let plan = Plan::new(&graph, &answer.nodes);
+            let borrowed = Borrowed::among(&graph, &answer.nodes);
+            let computed: Vec<_> =
+                Borrowed::others(&borrowed, answer.nodes.iter().copied()).collect();
+            let plan = Plan::new(&graph, &computed);
             let has_external_rule = self.tape.ran_external_rule.get()
                 || !self.tape.bindings.get_mut().superseded.is_empty();
             self.compiled += 1;
@@ -373,6 +390,7 @@ impl<T: Float> Runner<T> {
                 request: self.request.clone(),
                 answer,
                 has_external_rule,
+                borrowed,
                 plan,
             });
             self.cache.len() - 1
@@ -381,17 +399,16 @@ impl<T: Float> Runner<T> {
 
     #[inline]
     fn run_plan(&mut self) {
-        let Plan { executable, constants, listing } = &mut self.cache[0].plan;
+        let Cached { plan: Plan { executable, constants, listing }, borrowed, .. } =
+            &mut self.cache[0];
+        let (bindings, tensors) = (&*self.tape.bindings.get_mut(), &mut self.results.tensors);
+        borrowed.iter().for_each(|it| tensors[it.position] = it.tensor(bindings));
         let nanoseconds = self.profile.as_mut().map_or(&[][..], |(totals, runs)| {
             totals.resize_with(listing.cost.instructions, AtomicU64::default);
             *runs += 1;
             totals
         });
-        let mut lender = Lender {
-            constants,
-            bindings: self.tape.bindings.get_mut(),
-            outputs: &mut self.results.tensors,
-        };
+        let mut lender = Lender { constants, bindings, outputs: tensors, borrowed };
         executable.run(&mut lender, &mut self.arena, nanoseconds);
     }
 }
@@ -401,6 +418,8 @@ pub(crate) struct Lender<'a, T> {
     pub constants: &'a [T],
     pub bindings: &'a Bindings<T>,
     pub outputs: &'a mut [Tensor<T>],
+    /// The outputs that the plan does not compute.
+    pub borrowed: &'a [Borrowed],
 }
 
 impl<T: Float> tapegrad_kernels::Bindings<T> for Lender<'_, T> {
@@ -408,7 +427,8 @@ impl<T: Float> tapegrad_kernels::Bindings<T> for Lender<'_, T> {
         to.input(self.constants);
         to.input(&self.bindings.pool);
         self.bindings.tensors.iter().for_each(|bound| to.input(bound.values()));
-        self.outputs.iter_mut().for_each(|output| to.output(output.values_mut()));
+        Borrowed::others(self.borrowed, self.outputs.iter_mut())
+            .for_each(|output| to.output(output.values_mut()));
         self.bindings
     }
 }

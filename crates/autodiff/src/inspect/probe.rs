@@ -52,7 +52,7 @@ impl Probe<'_> {
             }
         }
         plan.executable.run(
-            &mut Lender { constants: &plan.constants, bindings, outputs },
+            &mut Lender { borrowed: &[], constants: &plan.constants, bindings, outputs },
             arena,
             &[],
         );

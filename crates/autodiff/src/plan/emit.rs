@@ -9,7 +9,7 @@ use tapegrad_kernels::{
 };
 
 use super::flow::{Flow, Role, Value};
-use super::lower::{Located, Source, Work, cut, lower, map};
+use super::lower::{Located, Source, Work, cut, lower, map, scatter};
 use super::rows::{Turned, split};
 use super::stages::Cut;
 use super::{CONSTANTS, FIRST_TENSOR, POOL};
@@ -314,6 +314,7 @@ impl Emitter<'_, '_> {
                         Work::Contract { pattern, addend: true, epilogue: Epilogue::None, sparse };
                     lower(work, total, &inputs, &mut emit);
                 }
+                (Some(total), Work::Scatter(axis)) => emit(scatter(axis, total, &inputs)),
                 (Some(total), work) => {
                     let term = Located::new(
                         self.buffer(Place::Local, 0, value.len()),

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use tapegrad_kernels::{Dims, Formula};
 
 use super::lower::{Source, Work};
-use crate::graph::Id;
+use crate::graph::{Id, Step};
 use crate::tensor::shape::count;
 
 /// How a value is computed, once the batch has been cut into blocks of rows.
@@ -83,7 +83,23 @@ pub(super) struct Flow<'g> {
     pub rows: usize,
 }
 
-impl Flow<'_> {
+impl<'g> Flow<'g> {
+    /// The value whose numbers this one looks at, or itself.
+    pub fn holder<'a>(&'a self, mut value: &'a Value<'g>) -> &'a Value<'g> {
+        while let (true, Some(&input)) = (value.is_free(), value.inputs.first()) {
+            value = &self.values[input];
+        }
+        value
+    }
+
+    /// Whether a transpose has left a value's rows side by side in memory.
+    pub fn lies_across(&self, value: &Value<'_>) -> bool {
+        let Some(axis) = value.row_axis.filter(|_| value.len() > self.rows) else { return false };
+        match value.work {
+            Work::View(view) => view.steps[axis] == Step::along(view.start.len().saturating_sub(1)),
+            _ => axis > 0 && axis + 1 == value.shape.len(),
+        }
+    }
     /// How often each value is read. Being an output counts.
     pub fn uses(&self) -> Vec<usize> {
         let mut uses = vec![0; self.values.len()];

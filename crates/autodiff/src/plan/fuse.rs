@@ -36,7 +36,8 @@ fn merge<'g>(
         Some(Value { work, inputs, node, ..outer.clone() })
     };
     let other = outer.inputs.last().filter(|_| side == 0).unwrap_or(&outer.inputs[0]);
-    let same_shape = outer.shape == inner.shape;
+    let same_rows = inner.row_axis.is_none() || inner.row_axis == outer.row_axis;
+    let same_shape = outer.shape == inner.shape && same_rows;
     match (inner.work, outer.work) {
         (
             Work::Contract { pattern, addend, epilogue: Epilogue::None, sparse },
@@ -60,6 +61,17 @@ fn merge<'g>(
             if same_shape =>
         {
             with(Work::Map(Formula::MulAdd), &[*other], outer.node)
+        }
+        (Work::Scatter(_), Work::Map(Formula::Binary(Binary::Add)))
+            if same_shape && inner.inputs.len() == 2 =>
+        {
+            with(inner.work, &[*other], inner.node)
+        }
+        // A fold reads any layout well, so a copy made for it alone is wasted.
+        (Work::Map(Formula::Copy), Work::Reduce { .. })
+            if outer.inputs.len() == 1 && flow.values[inner.inputs[0]].shape == inner.shape =>
+        {
+            with(outer.work, &[], outer.node)
         }
         (Work::Map(formula), Work::Reduce { fold: Fold::Sum, axes, keep }) => {
             let dot = Work::Reduce { fold: Fold::Dot, axes, keep };

@@ -40,6 +40,7 @@ pub(crate) enum Work<'g> {
     },
     Assemble(&'g [Reindex]),
     Gather(usize),
+    /// Onto a third input if there is one, and otherwise onto zeros.
     Scatter(usize),
     Random,
     Call(u32),
@@ -198,14 +199,9 @@ pub(crate) fn lower(
             });
         }
         Work::Scatter(axis) => {
-            emit(map(Formula::Zero, out, &[]));
-            let ((target, bound, pitch), rank) = (indexed(out, axis), out.shape().len());
-            let operands = smallvec![target, inputs[0].stretched(rank), inputs[1].stretched(rank)];
-            emit(Instruction {
-                kind: Kind::Scatter { bound, pitch },
-                extents: inputs[0].layout.shape.clone(),
-                operands,
-            });
+            let onto = &inputs[2..];
+            emit(map(if onto.is_empty() { Formula::Zero } else { Formula::Copy }, out, onto));
+            emit(scatter(axis, out, inputs));
         }
         Work::Random => {
             let flat = |it: &Located, stride| Operand {
@@ -221,6 +217,16 @@ pub(crate) fn lower(
                 operands,
             });
         }
+    }
+}
+
+/// Adds values to what `out` holds, at their indices along `axis`.
+pub(super) fn scatter(axis: usize, out: &Located, inputs: &[&Located]) -> Instruction {
+    let ((target, bound, pitch), rank) = (indexed(out, axis), out.shape().len());
+    Instruction {
+        kind: Kind::Scatter { bound, pitch },
+        extents: inputs[0].layout.shape.clone(),
+        operands: smallvec![target, inputs[0].stretched(rank), inputs[1].stretched(rank)],
     }
 }
 

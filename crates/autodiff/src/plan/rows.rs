@@ -1,5 +1,7 @@
 //! Follows the batch axis through a graph, to find which ops treat its rows independently.
 
+use std::cmp::Reverse;
+
 use smallvec::SmallVec;
 use tapegrad_kernels::Fold;
 
@@ -15,8 +17,11 @@ pub(super) struct Split {
     pub out: Option<usize>,
 }
 
-/// Takes the first axis of the largest input for the batch, and marks each value's row axis and
-/// the role that it could play.
+/// How many lengths are tried as the batch.
+const CANDIDATES: usize = 4;
+
+/// Finds the batch, and marks each value's row axis and the role that it could play. The batch is
+/// the first axis of an input: whichever lets the most numbers be made in blocks.
 pub(super) fn trace(flow: &mut Flow<'_>) {
     // A strided input is a view of its memory, and has its batch where the view has.
     let is_data = |value: &Value<'_>| {
@@ -30,17 +35,36 @@ pub(super) fn trace(flow: &mut Flow<'_>) {
         value.shape.first().copied().filter(|_| is_strided || is_data(value))
     };
     let batches: Vec<_> = flow.values.iter().map(batch_of).collect();
-    let largest = flow
-        .values
-        .iter()
-        .zip(&batches)
-        .filter_map(|(value, batch)| Some((value.len(), (*batch)?)))
-        .max_by_key(|it| it.0);
-    let any_empty = flow.values.iter().any(|value| value.len() == 0);
-    flow.rows = largest.map(|it| it.1).filter(|&rows| rows > 1 && !any_empty).unwrap_or(0);
-    for (number, batch) in batches.into_iter().enumerate() {
+    let inputs = flow.values.iter().zip(&batches);
+    let mut inputs: Vec<_> = inputs.filter_map(|(it, batch)| Some((it.len(), (*batch)?))).collect();
+    inputs.sort_by_key(|&(len, _)| Reverse(len));
+    let mut lengths = Vec::new();
+    if flow.values.iter().all(|value| value.len() > 0) {
+        for (_, rows) in inputs {
+            if rows > 1 && lengths.len() < CANDIDATES && !lengths.contains(&rows) {
+                lengths.push(rows);
+            }
+        }
+    }
+    let best = match lengths[..] {
+        [only] => Some(only),
+        _ => lengths.into_iter().min_by_key(|&rows| {
+            follow(flow, &batches, rows);
+            let made = flow.values.iter().filter(|it| it.role == Role::Rows && !it.is_free());
+            Reverse(made.map(Value::len).sum::<usize>())
+        }),
+    };
+    follow(flow, &batches, best.unwrap_or(0));
+    adopt(flow);
+}
+
+/// Follows the first axis of the inputs that have `rows` there.
+fn follow(flow: &mut Flow<'_>, batches: &[Option<usize>], rows: usize) {
+    flow.rows = rows;
+    for (number, &batch) in batches.iter().enumerate() {
+        flow.values[number].row_axis = None;
         let (row_axis, role) = match split(flow, &flow.values[number]) {
-            _ if flow.rows > 0 && batch == Some(flow.rows) => (Some(0), Role::Whole),
+            _ if rows > 0 && batch == Some(rows) => (Some(0), Role::Whole),
             Some(Split { out: None, .. }) => (None, Role::Summed),
             Some(Split { out, .. }) => (out, Role::Rows),
             None => (None, Role::Whole),
@@ -49,29 +73,46 @@ pub(super) fn trace(flow: &mut Flow<'_>) {
     }
 }
 
+/// Gives a row axis to elementwise values that do not come from the batch, such as masks and
+/// noise, if all their readers cut them alike.
+fn adopt(flow: &mut Flow<'_>) {
+    let mut cuts: Vec<Option<Option<usize>>> = vec![None; flow.values.len()];
+    for number in (0..flow.values.len()).rev() {
+        let value = &mut flow.values[number];
+        if let (Work::Map(_), None, Some(Some(axis))) = (value.work, value.row_axis, cuts[number]) {
+            (value.row_axis, value.role) = (Some(axis), Role::Rows);
+        }
+        let value = &flow.values[number];
+        let split = split(flow, value);
+        for (side, &input) in value.inputs.iter().enumerate() {
+            let cut = split.as_ref().and_then(|split| split.inputs[side]);
+            cuts[input] = Some(cut.filter(|_| cuts[input].is_none_or(|others| others == cut)));
+        }
+    }
+}
+
 /// The split that follows the first input to have a row axis.
 pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
     let shapes: SmallVec<[&[usize]; 4]> =
         value.inputs.iter().map(|&input| &flow.values[input].shape[..]).collect();
     let row_axes = value.inputs.iter().map(|&input| flow.values[input].row_axis);
-    let (input, axis) = row_axes.enumerate().find_map(|(input, axis)| Some((input, axis?)))?;
+    let first = row_axes.enumerate().find_map(|(input, axis)| Some((input, axis?)));
     let (shape, rank) = (&value.shape[..], value.shape.len());
     // The axis of an input that broadcasting lines up with an axis of the result.
     let under = |out: usize, input: &[usize]| {
         (out + input.len()).checked_sub(rank).filter(|&axis| input[axis] > 1)
     };
+    if let Work::Map(_) = value.work {
+        let out = first.map(|(input, axis)| axis + rank - shapes[input].len()).or(value.row_axis)?;
+        let inputs = shapes.iter().map(|input| under(out, input)).collect();
+        return Some(Split { inputs, out: Some(out) });
+    }
+    let (input, axis) = first?;
     let all_at =
         |axis: usize, out| Some(Split { inputs: shapes.iter().map(|_| Some(axis)).collect(), out });
     match value.work {
-        Work::Source(_) | Work::Random | Work::Call(_) => None,
+        Work::Source(_) | Work::Random | Work::Call(_) | Work::Map(_) => None,
         Work::Alias => all_at(axis, Some(axis)),
-        Work::Map(_) => {
-            let out = axis + rank - shapes[input].len();
-            Some(Split {
-                inputs: shapes.iter().map(|input| under(out, input)).collect(),
-                out: Some(out),
-            })
-        }
         Work::Reduce { fold, axes, keep } => match axes.contains(axis) {
             true => all_at(axis, None).filter(|_| matches!(fold, Fold::Sum | Fold::Dot)),
             false => all_at(axis, Some(if keep { axis } else { axis - axes.count_below(axis) })),
@@ -107,7 +148,10 @@ pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
         }
         Work::Scatter(along) => {
             let inputs = shapes.iter().map(|input| under(axis, input)).collect();
-            Some(Split { inputs, out: Some(axis).filter(|_| axis != along && shape[axis] > 1) })
+            let out = Some(axis).filter(|_| axis != along && shape[axis] > 1);
+            // What it adds onto may have rows that the values and indices lack.
+            Some(Split { inputs, out })
+                .filter(|_| shapes.len() == 2 || (out.is_some() && input < 2))
         }
     }
 }

@@ -9,7 +9,7 @@ use tapegrad_kernels::{Dims, Formula};
 
 use super::flow::{Flow, Value};
 use super::lower::{Source, Work};
-use crate::graph::{Ancestry, Graph, Id, Op};
+use crate::graph::{Ancestry, Graph, Id, Op, Reindex};
 use crate::tensor::shape::broadcast;
 
 /// A node's value, and the form of it that is cheapest to read elementwise, which broadcasts to it.
@@ -37,6 +37,10 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
         let compact = |input: &Id| forms[position(*input)].compact;
         let mut full = |input: &Id| simplifier.full(forms[position(*input)], graph, *input);
         let is_input = |input: Id| matches!(graph.op(input), Op::Input(_));
+        let is_of_input = |input: Id| match graph.op(input) {
+            Op::View(_) => is_input(graph.sources(input)[0]),
+            _ => is_input(input) && graph.shape(input).len() > 1,
+        };
         let made = match work {
             // The edges of a checkpoint are the only aliases that stay, and equal nothing else.
             Work::Alias if matches!(graph.op(id), Op::Barrier | Op::Checkpoint(_)) => {
@@ -48,23 +52,17 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
                 Forms { full: Some(number), compact: number }
             }
             Work::Alias => forms[position(sources[0])],
+            Work::View(view) if undoes(graph, sources[0], view, shape) => {
+                forms[position(graph.sources(sources[0])[0])]
+            }
             Work::View(view) if view.is_broadcast(graph.shape(sources[0]), shape) => {
                 let (input, compact) = (full(&sources[0]), compact(&sources[0]));
                 Forms { full: Some(simplifier.add(Value::new(work, [input], shape, id))), compact }
             }
             // Sliding windows repay a copy of an input in whichever layout suits them.
-            Work::View(view)
-                if is_input(sources[0])
-                    && view.has_windows()
-                    && graph.shape(sources[0]).len() > 1 =>
-            {
-                let input = full(&sources[0]);
-                let copy = simplifier.add(Value::new(
-                    Work::Map(Formula::Copy),
-                    [input],
-                    graph.shape(sources[0]),
-                    id,
-                ));
+            Work::View(view) if view.has_windows() && is_of_input(sources[0]) => {
+                let (input, own) = (full(&sources[0]), graph.shape(sources[0]));
+                let copy = simplifier.add(Value::new(Work::Map(Formula::Copy), [input], own, id));
                 let windows = simplifier.add(Value::new(work, [copy], shape, id));
                 Forms { full: Some(windows), compact: windows }
             }
@@ -77,12 +75,17 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
                 let copy = simplifier.add(Value::new(Work::Map(Formula::Copy), [seen], shape, id));
                 Forms { full: Some(seen), compact: copy }
             }
-            Work::Reduce { .. } => {
-                let (full, compact) = (full(&sources[0]), compact(&sources[0]));
-                let values = &simplifier.flow.values;
-                let input =
-                    if values[compact].shape == values[full].shape { compact } else { full };
-                let result = simplifier.add(Value::new(work, [input], shape, id));
+            // Products cope with a transposed matrix, but not with a transposed image.
+            Work::Reduce { .. } | Work::Contract { .. } => {
+                let is_fold = matches!(work, Work::Reduce { .. });
+                let inputs = sources.iter().map(|input| {
+                    let (full, compact) =
+                        (simplifier.full(forms[position(*input)], graph, *input), compact(input));
+                    let [own, other] = [full, compact].map(|it| &simplifier.flow.values[it].shape);
+                    if own == other && (is_fold || own.len() > 3) { compact } else { full }
+                });
+                let value = Value::new(work, inputs, shape, id);
+                let result = simplifier.add(value);
                 Forms { full: Some(result), compact: result }
             }
             Work::Map(formula) => Forms {
@@ -110,6 +113,13 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
     }
     simplifier.flow.prune();
     simplifier.flow
+}
+
+/// Whether `view`, of the given shape, turns the view `inner` back into what that looks at.
+fn undoes(graph: &Graph, inner: Id, view: &Reindex, shape: &[usize]) -> bool {
+    matches!(graph.op(inner), Op::View(_))
+        && graph.shape(graph.sources(inner)[0]) == shape
+        && graph.views(inner)[0].inverse(shape, graph.shape(inner)).as_ref() == Some(view)
 }
 
 impl<'g> Simplifier<'g> {

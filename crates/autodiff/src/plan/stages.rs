@@ -1,6 +1,8 @@
 //! Sorts values into stages, and cuts the batch into blocks that stay in cache from the first op
 //! of a stage to its last. All of it follows from shapes, so threads never change a result.
 
+use std::collections::HashSet;
+
 use tapegrad_kernels::Formula;
 use tapegrad_kernels::math::Binary;
 
@@ -31,9 +33,12 @@ pub(super) fn schedule(
     turned: Turned,
 ) -> Vec<Option<Cut>> {
     let uses = flow.uses();
+    // Weights of up to this many numbers cost blocks less than a break between stages would.
+    let small = (flow.values.iter().map(|value| flow.effort(value)).sum::<usize>() / 64)
+        .clamp(16 << 10, 48 << 10);
     let mut fence = Fence::default();
     for number in 0..flow.values.len() {
-        let (role, stage) = place(flow, &flow.values[number], &uses);
+        let (role, stage) = place(flow, &flow.values[number], &uses, small);
         let stage = fence.delay(&flow.values[number], role, stage, flow.rows);
         (flow.values[number].role, flow.values[number].stage) = (role, stage);
     }
@@ -72,7 +77,7 @@ pub(super) fn schedule(
 }
 
 /// The role of a value, and the first stage in which its inputs are ready for it.
-fn place(flow: &Flow<'_>, value: &Value<'_>, uses: &[usize]) -> (Role, usize) {
+fn place(flow: &Flow<'_>, value: &Value<'_>, uses: &[usize], small: usize) -> (Role, usize) {
     let inputs = || value.inputs.iter().map(|&input| &flow.values[input]);
     let is_sum = |input: &Value<'_>| {
         matches!(input.role, Role::Summed | Role::Total) && input.shape == value.shape
@@ -85,8 +90,8 @@ fn place(flow: &Flow<'_>, value: &Value<'_>, uses: &[usize]) -> (Role, usize) {
     }
 
     let costs_nothing = value.is_free() && inputs().all(|input| input.role == Role::Whole);
-    let Some(split) =
-        split(flow, value).filter(|split| !costs_nothing && !has_large_weights(flow, value, split))
+    let Some(split) = split(flow, value)
+        .filter(|split| !costs_nothing && !has_large_weights(flow, value, split, small))
     else {
         return (
             Role::Whole,
@@ -103,22 +108,34 @@ fn place(flow: &Flow<'_>, value: &Value<'_>, uses: &[usize]) -> (Role, usize) {
 }
 
 /// Whether every block would read or add to so much that threads had better share the weights.
-fn has_large_weights(flow: &Flow<'_>, value: &Value<'_>, split: &Split) -> bool {
+fn has_large_weights(flow: &Flow<'_>, value: &Value<'_>, split: &Split, small: usize) -> bool {
     let uncut = value.inputs.iter().zip(&split.inputs).filter(|(_, cut)| cut.is_none());
     let shared = uncut
         .map(|(&input, _)| flow.values[input].len())
         .chain(split.out.is_none().then(|| value.len()));
     let shared = shared.max().unwrap_or(0);
     match value.work {
+        // What is cut stays with one core in blocks, and crosses between cores otherwise.
         Work::Contract { .. } => {
-            shared
-                > (flow.products(value) / shared.max(1))
-                    .saturating_mul(64)
-                    .clamp(48 << 10, 512 << 10)
+            let all =
+                value.inputs[..2].iter().map(|&input| flow.values[input].len()).sum::<usize>()
+                    + value.len();
+            shared > (all.saturating_sub(shared) / 2).clamp(small, 512 << 10)
         }
-        Work::Scatter(_) => shared > 48 << 10,
+        Work::Scatter(_) => shared > (flow.values[value.inputs[0]].len() / 3).max(48 << 10),
         _ => false,
     }
+}
+
+/// Whether one of these values reads rows that another makes or reads too.
+fn shares_values<'a>(flow: &'a Flow<'_>, values: impl Iterator<Item = &'a Value<'a>>) -> bool {
+    let mut seen = HashSet::new();
+    values.into_iter().any(|value| {
+        let inputs = value.inputs.iter().map(|&input| &flow.values[input]);
+        let held = inputs.filter(|it| it.row_axis.is_some()).map(|it| flow.holder(it));
+        let touched: HashSet<_> = held.chain([value]).map(std::ptr::from_ref).collect();
+        touched.into_iter().any(|it| !seen.insert(it))
+    })
 }
 
 /// The cut of a stage, unless it is best run whole.
@@ -141,26 +158,33 @@ fn choose_cut(
     let effort: usize =
         working().filter(|value| value.role != Role::Total).map(|value| flow.effort(value)).sum();
 
+    // Blocks keep values in cache for their next use, and spare small instructions a fork each.
+    if !shares_values(flow, working().copied()) && effort > 8 * GROUP_EFFORT * working().count() {
+        return None;
+    }
+
     let products: usize = working().map(|value| flow.products(value)).sum();
     let weights = working().filter(|value| flow.products(value) > 0).map(|value| {
         let lens = value.inputs[..2].iter().map(|&input| &flow.values[input]).chain([*value]);
         lens.filter(|it| it.row_axis.is_none()).map(|it| it.len()).sum::<usize>()
     });
-    let least = (PRODUCT_ROWS * weights.sum::<usize>()).div_ceil((products / rows).max(1));
+    let weights: usize = weights.sum();
+    // Weights that crowd the values out of the cache take more rows to repay.
+    let repaying =
+        if weights * number_size > 4 * BLOCK_BYTES { 2 * PRODUCT_ROWS } else { PRODUCT_ROWS };
+    let least = (repaying * weights).div_ceil((products / rows).max(1));
     let mut read: Vec<_> = members.iter().flat_map(|value| &value.inputs).collect();
     read.sort_unstable();
     read.dedup();
-    let outside = read
-        .into_iter()
-        .map(|&input| &flow.values[input])
-        .filter(|input| input.role == Role::Whole && input.row_axis.is_some());
+    let read = read.into_iter().map(|&input| &flow.values[input]);
+    let outside =
+        read.clone().filter(|input| input.role == Role::Whole && input.row_axis.is_some());
     let touched = size_of(Role::Rows) + outside.map(Value::len).sum::<usize>();
     let fitting = BLOCK_BYTES / (touched * number_size / rows).max(1);
     // Turned values have the rows of a block side by side, and those must fill cache lines.
     let has_turned = working().any(|value| turned.includes(flow, value));
-    // So do values that a transpose has left with their rows along the last axis.
-    let has_transposed = working()
-        .any(|value| value.row_axis.is_some_and(|axis| axis > 0 && axis + 1 == value.shape.len()));
+    // So do values that a transpose has left that way.
+    let has_transposed = read.chain(working().copied()).any(|value| flow.lies_across(value));
     let unit = match (has_turned, has_transposed) {
         (true, _) if rows < 32 || fitting < 8 => 8,
         (true, _) => 16,
@@ -175,13 +199,18 @@ fn choose_cut(
         affordable.max(1 + usize::from(worth_two)).min(effort / GROUP_EFFORT).min(rows / unit);
     let groups = 1 << groups.clamp(1, MAX_GROUPS).ilog2();
 
-    let blocks = rows.div_ceil(fitting.max(least).max(unit)).next_multiple_of(groups);
-    let block_rows = rows.div_ceil(blocks);
-    let block_rows = block_rows.next_multiple_of(match blocks {
-        ..=4 => unit.min(8),
-        _ if block_rows >= 64 => 16,
-        _ => unit,
-    });
+    let each = rows.div_ceil(fitting.max(least).max(unit)).div_ceil(groups);
+    let height = |each: usize| match rows.div_ceil(each * groups) {
+        height if each * groups <= 4 && height < 64 => height.next_multiple_of(unit.min(8)),
+        height if height >= 64 => height.next_multiple_of(unit.max(16)),
+        height => height.next_multiple_of(unit),
+    };
+    // Rounding may leave the last group little to do, and a block fewer for each may even it out.
+    let heights = [each, each - 1].into_iter().filter(|&each| each > 0).map(height);
+    let load = |height: &usize| {
+        rows.div_ceil(*height).div_ceil(groups) * height * 32 / rows.div_ceil(groups)
+    };
+    let block_rows = heights.min_by_key(load).unwrap_or(rows);
     // One group would keep threads from instructions that are large enough for them.
     let starves_threads = groups == 1 && effort > 8 * GROUP_EFFORT;
     (block_rows < rows && !starves_threads)

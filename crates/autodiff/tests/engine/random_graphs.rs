@@ -3,7 +3,9 @@
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use tapegrad_autodiff::{Float, Param, Rng, Runner, Tape, Tensor, Var, seeded, with_threads};
+use tapegrad_autodiff::{Conv, Float, Param, Rng, Runner, Tape, Tensor, Var, seeded, with_threads};
+
+use crate::support::random;
 
 /// Records the same graph for the same seed, making its parameters on the first pass.
 struct Builder<'a, 't, T> {
@@ -38,6 +40,10 @@ impl<'t, T: Float> Builder<'_, 't, T> {
         *[1, 2, 3, 4, 7, 8, 10, 16, 25, 33, 70].choose(&mut self.rng).unwrap()
     }
 
+    fn positions(&mut self, len: usize, bound: usize) -> Vec<usize> {
+        (0..len).map(|_| self.rng.random_range(0..bound)).collect()
+    }
+
     /// Any axis, though seldom the batch's.
     fn axis(&mut self, x: Var<'t, T>) -> usize {
         if x.rank() == 1 || self.rng.random_bool(0.15) {
@@ -52,7 +58,7 @@ impl<'t, T: Float> Builder<'_, 't, T> {
         let last = shape[shape.len() - 1];
         let twins: Vec<_> = earlier.iter().filter(|other| other.shape() == shape).collect();
         let twin = **twins.choose(&mut self.rng).unwrap();
-        match self.rng.random_range(0..24) {
+        match self.rng.random_range(0..30) {
             0..=4 if x.rank() > 1 && last < 100 => {
                 let width = self.width();
                 x.linear(self.param(&[width, last])) + self.param(&[width])
@@ -82,6 +88,25 @@ impl<'t, T: Float> Builder<'_, 't, T> {
             21 if !self.smooth => x.max_keep(axis) + x,
             22 => x * self.tape.rand(&shape),
             23 if earlier.len() > 1 => x + x.tanh().sum().grad(x) * twin.mean(),
+            24 if x.len() < 50_000 => {
+                let len = self.rng.random_range(1..=5 * shape[axis]);
+                let [from, to] = [(); 2].map(|()| self.positions(len, shape[axis]));
+                twin.index_add(axis, &to, x.index_select(axis, &from).sin())
+            }
+            25 => {
+                let picks = self.tape.indices(&self.positions(x.len(), shape[axis]), &shape);
+                x.gather(axis, picks) + twin.scatter_add(axis, picks, x)
+            }
+            26 if last > 1 && self.smooth => x.avg_pool1d(2),
+            26 if last > 1 => x.max_pool1d(2),
+            27 if x.rank() == 3 && shape[1] < 100 => {
+                let (channels, stride) = (self.width().min(10), self.rng.random_range(1..3));
+                x.conv1d(
+                    self.param(&[channels, shape[1], 3]) * 0.5,
+                    Conv::new().padding(1).stride(stride),
+                )
+            }
+            28 if x.rank() > 1 => x.tril(1) + twin.t().t(),
             _ => x.tanh(),
         }
     }
@@ -103,11 +128,7 @@ impl<'t, T: Float> Builder<'_, 't, T> {
         let fit = match self.rng.random_range(0..3) {
             0 => x.mse(self.data(&x.shape())),
             1 => x.bce_with_logits(self.data(&x.shape()).sigmoid()),
-            _ => x.cross_entropy(
-                &(0..x.len() / classes)
-                    .map(|_| self.rng.random_range(0..classes))
-                    .collect::<Vec<_>>(),
-            ),
+            _ => x.cross_entropy(&self.positions(x.len() / classes, classes)),
         };
         fit + self.tape.param(&self.params[self.used - 1]).square().sum() * 0.01
     }
@@ -183,6 +204,21 @@ fn results_have_the_same_bits_on_any_number_of_threads() {
             with_threads(threads, run_all).iter().zip(&one).position(|(many, one)| many != one);
         assert_eq!(differing, None, "on {threads} threads");
     }
+}
+
+#[test]
+fn trying_one_thread_in_a_long_loop_changes_no_bits() {
+    let (x, weight) = (random(&[400, 30], 0), Param::new(random(&[20, 30], 1)));
+    with_threads(2, || {
+        let mut runner = Runner::new();
+        let mut gradient = || {
+            let results = runner.differentiate(|tape| tape.input(&x).linear(&weight).tanh().sum());
+            results.gradient(weight.id()).cloned()
+        };
+        let first = gradient();
+        assert!((0..200).all(|_| gradient() == first));
+        assert_eq!(tapegrad_kernels::threads::available(), 2);
+    });
 }
 
 #[test]

@@ -15,18 +15,24 @@ pub(crate) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
     allow_unused: bool,
     loss: impl for<'t> FnOnce(&M, &'t Tape<T>) -> Var<'t, T>,
 ) -> Result<&'r mut Results<T>, TrainError> {
+    let mut trainable = 0;
     let results = runner.differentiate(|tape| {
         tape.set_training(true);
         tape.reseed(seed);
         let loss = loss(model, tape);
         // The loss may use other models, whose gradients would be wasted.
-        tape.train_only(|train| model.visit(&ParamPath::ROOT, &mut |_, param| train(param)));
+        tape.train_only(|train| {
+            model.visit(&ParamPath::ROOT, &mut |_, param| {
+                trainable += usize::from(param.is_trainable());
+                train(param);
+            });
+        });
         loss
     });
     if !results.is_finite() {
         return Err(TrainError::NotFinite { fault: results.fault().cloned() });
     }
-    if !allow_unused {
+    if !allow_unused && results.gradients().len() < trainable {
         check_reached(model, results)?;
     }
     Ok(results)

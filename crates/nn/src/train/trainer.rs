@@ -181,6 +181,7 @@ impl<T: Float> Trainer<T> {
             let norm = gradient_scale * self.gradient_norm(model, summed);
             gradient_scale *= (max_norm / (norm + 1e-6)).min(1.0);
         }
+        let _threads = self.runner.same_threads();
         let (factor, results) = (self.factor(), self.runner.results());
         let common = Update { rate: self.base_rate(), ..self.optimizer.0 };
         model.visit_mut(&ParamPath::ROOT, &mut |path, param| {
