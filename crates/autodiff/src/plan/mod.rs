@@ -7,6 +7,7 @@ mod fence;
 mod flow;
 mod fuse;
 pub(crate) mod lower;
+mod recompute;
 mod report;
 mod rows;
 mod simplify;
@@ -59,13 +60,18 @@ fn compile(
         let cuts = stages::schedule(&mut flow, number_size, turned);
         // Sums over rows that turned out to run whole can take what follows them after all.
         fuse::fuse(&mut flow);
-        let emitted = emit::emit(&flow, &cuts, turned);
-        (estimate(&emitted.program), emitted)
+        recompute::recompute(&mut flow);
+        emit::emit(&flow, &cuts, turned)
     };
-    let cheapest =
-        rows::Turned::candidates(&flow).into_iter().map(lowered).min_by(|a, b| a.0.total_cmp(&b.0));
-    let (_, emit::Emitted { mut program, constants, nodes }) =
-        cheapest.expect("there is always a candidate");
+    // Only one program is kept at a time, since that of a long graph is large.
+    let cheapest = match rows::Turned::candidates(&flow)[..] {
+        [only] => only,
+        ref several => {
+            let costed = several.iter().map(|&turned| (estimate(&lowered(turned).program), turned));
+            costed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are several").1
+        }
+    };
+    let emit::Emitted { mut program, constants, nodes } = lowered(cheapest);
     arena::allocate(&mut program);
 
     let bytes = |places: &[Place]| program.extent_of(places) * number_size;

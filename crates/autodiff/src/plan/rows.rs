@@ -118,7 +118,10 @@ pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
             false => all_at(axis, Some(if keep { axis } else { axis - axes.count_below(axis) })),
         },
         Work::Contract { pattern, .. } => {
-            let label = [pattern.a, pattern.b].get(input)?.iter().nth(axis)?;
+            let label = match [pattern.a, pattern.b].get(input) {
+                Some(labels) => labels.iter().nth(axis)?,
+                None => pattern.out.iter().nth(axis + rank - shapes[input].len())?,
+            };
             let out = pattern.out.position(label);
             let rest = shapes[2..].iter().map(|input| under(out?, input));
             let inputs =

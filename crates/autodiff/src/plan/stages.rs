@@ -169,10 +169,6 @@ fn choose_cut(
         lens.filter(|it| it.row_axis.is_none()).map(|it| it.len()).sum::<usize>()
     });
     let weights: usize = weights.sum();
-    // Weights that crowd the values out of the cache take more rows to repay.
-    let repaying =
-        if weights * number_size > 4 * BLOCK_BYTES { 2 * PRODUCT_ROWS } else { PRODUCT_ROWS };
-    let least = (repaying * weights).div_ceil((products / rows).max(1));
     let mut read: Vec<_> = members.iter().flat_map(|value| &value.inputs).collect();
     read.sort_unstable();
     read.dedup();
@@ -180,6 +176,11 @@ fn choose_cut(
     let outside =
         read.clone().filter(|input| input.role == Role::Whole && input.row_axis.is_some());
     let touched = size_of(Role::Rows) + outside.map(Value::len).sum::<usize>();
+    let least = (PRODUCT_ROWS * weights).div_ceil((products / rows).max(1));
+    // Weights that outweigh a block's values crowd them out of the cache, and take more rows to repay.
+    let crowded =
+        weights * number_size > 4 * BLOCK_BYTES && weights > least.saturating_mul(touched / rows);
+    let least = if crowded { 2 * least } else { least };
     let fitting = BLOCK_BYTES / (touched * number_size / rows).max(1);
     // Turned values have the rows of a block side by side, and those must fill cache lines.
     let has_turned = working().any(|value| turned.includes(flow, value));
