@@ -6,9 +6,6 @@ use tapegrad_autodiff::{Float, Tensor};
 
 use crate::Dataset;
 
-/// The names of the classes of [`digits`].
-pub const DIGIT_CLASSES: [&str; 10] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
-
 /// The names of the classes of [`breast_cancer`].
 pub const BREAST_CANCER_CLASSES: [&str; 2] = ["benign", "malignant"];
 

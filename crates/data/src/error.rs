@@ -1,3 +1,5 @@
+//! Why a file could not be used, and the pieces of such messages.
+
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 

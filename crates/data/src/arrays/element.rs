@@ -58,7 +58,7 @@ impl Element {
             (b'i', 2) => self.each(block, values, |b| i16::from_le_bytes(b).into()),
             (b'i', 4) => self.each(block, values, |b| i32::from_le_bytes(b).into()),
             (b'i', 8) => self.each(block, values, |b| i64::from_le_bytes(b) as f64),
-            (b'f', 2) => self.each(block, values, |b| half_precision(u16::from_le_bytes(b))),
+            (b'f', 2) => self.each(block, values, |b| half::f16::from_le_bytes(b).into()),
             (b'f', 4) => self.each(block, values, |b| f32::from_le_bytes(b).into()),
             (b'f', 8) => self.each(block, values, f64::from_le_bytes),
             (family, bytes) => Err(unsupported(&format!("{}{bytes}", char::from(family)))),
@@ -111,15 +111,4 @@ fn value_count(shape: &[usize]) -> Result<u64> {
         )));
     }
     Ok(if shape.contains(&0) { 0 } else { bound })
-}
-
-fn half_precision(bits: u16) -> f64 {
-    let (exponent, fraction) = (bits >> 10 & 31, f64::from(bits & 1023));
-    let magnitude = match exponent {
-        0 => fraction / f64::from(1 << 24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * f64::from(1 << exponent) / f64::from(1 << 25),
-    };
-    if bits >> 15 == 1 { -magnitude } else { magnitude }
 }

@@ -1,3 +1,5 @@
+//! MNIST's IDX format.
+
 use std::io::Read;
 use std::path::Path;
 

@@ -1,3 +1,5 @@
+//! The confusion matrix.
+
 use std::fmt;
 
 /// How often each true class (the rows) was predicted as each class (the columns).

@@ -1,3 +1,5 @@
+//! Precision, recall and F1 by class.
+
 use std::fmt;
 
 use super::{ConfusionMatrix, accuracy};

@@ -6,11 +6,12 @@ use std::io::Read;
 use rayon::prelude::*;
 use tapegrad_autodiff::Float;
 
-use super::cell::{self, Clue, DecimalMark};
+use super::cell;
 use super::column::Cells;
 use super::kind::Census;
 use super::layout::{self, Layout};
-use super::records::{Row, Rows};
+use super::number::{self, Clue, DecimalMark};
+use super::records::{Records, Row};
 use super::{Column, ColumnKind, Origin, Source, Table};
 use crate::error::{DataError, Result, counted, quoted};
 
@@ -39,9 +40,13 @@ impl<T: Float> Builder<T> {
         self.columns.len()
     }
 
+    fn mark(&self) -> DecimalMark {
+        self.mark.unwrap_or(DecimalMark::Point)
+    }
+
     /// Reads everything above the data from the file's `start`, and returns its length in bytes.
     pub fn read_head(&mut self, start: &[u8], layout: &Layout) -> Result<usize> {
-        let mut rows = Rows::new(start, self.delimiter, 0);
+        let mut rows = Records::new(start, self.delimiter, 0);
         let mut next = || {
             let mut row = Row::default();
             let found = rows.next_into(&mut row)?;
@@ -87,7 +92,7 @@ impl<T: Float> Builder<T> {
             taken.push(part.columns);
         }
         self.check_size()?;
-        let mark = self.mark.unwrap_or(DecimalMark::Point);
+        let mark = self.mark();
         self.columns.par_iter_mut().enumerate().for_each(|(index, column)| {
             taken.iter().for_each(|part| column.append(&part[index], mark));
         });
@@ -97,21 +102,25 @@ impl<T: Float> Builder<T> {
     fn part(&self, chunk: &[u8]) -> Result<Self> {
         let mut part = Self::new(self.delimiter, self.mark);
         part.headings.clone_from(&self.headings);
-        part.columns = self.columns.iter().map(Cells::continuation).collect();
+        let line_ends = memchr::memchr_iter(b'\n', chunk);
+        let rows = line_ends.clone().count().min(chunk.len() / self.width());
+        part.columns = self.columns.iter().map(|column| column.continuation(rows)).collect();
         let mut row = Row::default();
         if let Ok(text) = str::from_utf8(chunk)
             && memchr::memchr(b'"', chunk).is_none()
         {
-            for line in text.lines() {
+            let mut start = 0;
+            for end in line_ends {
                 part.lines_read += 1;
                 row.line = part.lines_read;
-                row.set_unquoted(line, self.delimiter);
+                row.set_unquoted(&text[start..end], self.delimiter);
+                start = end + 1;
                 if !row.is_blank() {
                     part.push(&row)?;
                 }
             }
         } else {
-            let mut rows = Rows::new(chunk, self.delimiter, 0);
+            let mut rows = Records::new(chunk, self.delimiter, 0);
             while rows.next_into(&mut row)? {
                 part.push(&row)?;
             }
@@ -122,7 +131,7 @@ impl<T: Float> Builder<T> {
 
     /// Reads to the end of the file, leaving out a last row of totals.
     pub fn read_rest(&mut self, text: impl Read) -> Result<()> {
-        let mut rows = Rows::new(text, self.delimiter, self.lines_read);
+        let mut rows = Records::new(text, self.delimiter, self.lines_read);
         let (mut row, mut next) = (Row::default(), Row::default());
         let mut has_row = rows.next_into(&mut row)?;
         while has_row {
@@ -158,9 +167,15 @@ impl<T: Float> Builder<T> {
         if self.mark.is_none() {
             self.look_for_decimal_mark(row)?;
         }
-        let mark = self.mark.unwrap_or(DecimalMark::Point);
+        let mark = self.mark();
         for (index, column) in self.columns.iter_mut().enumerate() {
-            column.push(row.cell(index), mark);
+            if let Cells::Numbers(numbers) = column
+                && let Some(value) = row.short_decimal(index, mark)
+            {
+                numbers.values.push(T::of(value));
+            } else {
+                column.push(row.cell(index), mark);
+            }
         }
         self.lines.push(row.line);
         self.check_size()
@@ -198,7 +213,7 @@ impl<T: Float> Builder<T> {
 
     fn look_for_decimal_mark(&mut self, row: &Row) -> Result<()> {
         let mut cells = row.cells().take(self.columns.len()).enumerate();
-        let Some((column, text)) = cells.find(|(_, text)| cell::decimal_clue(text).is_some())
+        let Some((column, text)) = cells.find(|(_, text)| number::decimal_clue(text).is_some())
         else {
             return Ok(());
         };
@@ -206,7 +221,7 @@ impl<T: Float> Builder<T> {
         let by_custom = self.delimiter == b',' || (self.delimiter != b';' && text.contains('.'));
         self.mark = layout::decimal_mark(std::slice::from_ref(row))
             .or(by_custom.then_some(DecimalMark::Point));
-        if self.mark.is_none() && cell::decimal_clue(text) == Some(Clue::Ambiguous) {
+        if self.mark.is_none() && number::decimal_clue(text) == Some(Clue::Ambiguous) {
             let cause = format!(
                 "{} may have three decimals or a thousands separator, and no number near the top \
                  shows which; name the decimal mark",
@@ -234,7 +249,7 @@ impl<T: Float> Builder<T> {
         if self.lines.is_empty() {
             return Err(DataError::new("the file has a header but no rows of data"));
         }
-        let mark = self.mark.unwrap_or(DecimalMark::Point);
+        let mark = self.mark();
         let (mut columns, mut uses) = (Vec::new(), HashMap::new());
         for (index, cells) in std::mem::take(&mut self.columns).into_iter().enumerate() {
             let census = Census::of(&cells, self.lines.len(), mark);

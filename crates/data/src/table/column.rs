@@ -1,12 +1,15 @@
 //! One column's cells, stored compactly and readable both as numbers and as labels.
 
+use std::collections::HashMap;
+
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use tapegrad_autodiff::Float;
 use unicode_normalization::UnicodeNormalization;
 
-use super::cell::{self, Cell, DecimalMark};
+use super::cell::{self, Cell};
+use super::number::{self, DecimalMark};
 
 /// Past this many different cells, a column of numbers stops remembering how each was spelled.
 pub(super) const FEW_SPELLINGS: usize = 64;
@@ -50,7 +53,7 @@ impl Texts {
         used.sort_by_key(|&(_, (_, count))| std::cmp::Reverse(count));
         let mut by_key = IndexMap::<String, (Option<f64>, &str, Vec<usize>)>::new();
         for (code, (text, _)) in used {
-            let (key, number) = (cell::label_key(text, mark), cell::number(text, mark));
+            let (key, number) = (cell::label_key(text, mark), number::parse(text, mark));
             by_key.entry(key).or_insert((number, text, Vec::new())).2.push(code);
         }
         by_key.sort_by(|key_a, a, key_b, b| {
@@ -123,6 +126,14 @@ pub(super) struct Levels {
     pub merged: Vec<String>,
 }
 
+impl Levels {
+    /// Where each of these levels stands among the `known` ones.
+    pub fn places_in(&self, known: &[Level]) -> Vec<Option<usize>> {
+        let places: HashMap<&str, usize> = known.iter().map(|level| &*level.key).zip(0..).collect();
+        self.levels.iter().map(|level| places.get(&*level.key).copied()).collect()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Cells<T> {
     Texts(Texts),
@@ -148,12 +159,12 @@ impl<T: Float> Cells<T> {
         }
     }
 
-    /// No cells, stored as these are, to be filled elsewhere and then [appended](Self::append).
-    pub fn continuation(&self) -> Self {
+    /// No cells, stored as these are, to be given some `rows` and then [appended](Self::append).
+    pub fn continuation(&self, rows: usize) -> Self {
         match self {
             Self::Texts(_) => Self::Texts(Texts { is_continuation: true, ..Texts::default() }),
             Self::Numbers(_) => {
-                Self::Numbers(Numbers { values: Vec::with_capacity(64), words: vec![] })
+                Self::Numbers(Numbers { values: Vec::with_capacity(rows), words: vec![] })
             }
         }
     }
@@ -185,7 +196,7 @@ impl<T: Float> Cells<T> {
     #[cold]
     fn forget_spellings_of_numbers(&mut self, mark: DecimalMark) {
         let Self::Texts(texts) = self else { return };
-        let numeric = texts.spellings.iter().filter(|text| cell::number(text, mark).is_some());
+        let numeric = texts.spellings.iter().filter(|text| number::parse(text, mark).is_some());
         if numeric.count() > FEW_SPELLINGS / 2 {
             let mut numbers = Numbers::default();
             (0..texts.codes.len()).for_each(|row| numbers.push(texts.get(row), mark));

@@ -4,7 +4,8 @@ use std::fmt;
 
 use tapegrad_autodiff::Float;
 
-use super::encoding::{Outcome, Rule};
+use super::encoding::Outcome;
+use super::feature::Rule;
 use super::{ColumnKind, DecimalMark, Table, TableEncoding};
 use crate::error::{counted, listed, quoted};
 

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use tapegrad_autodiff::Float;
 
-use super::cell::{self, Cell, DecimalMark};
+use super::cell::{self, Cell};
 use super::column::{Cells, FEW_SPELLINGS};
+use super::number::DecimalMark;
 
 /// How a column is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use super::cell::{self, Cell, Clue, DecimalMark};
-use super::records::{Row, Rows};
+use super::cell::{self, Cell};
+use super::number::{self, Clue, DecimalMark};
+use super::records::{Records, Row};
 
 /// The rows of a sample, up to any fault: reading the whole file will report that.
 pub(super) fn rows_of(sample: &str, delimiter: u8) -> Vec<Row> {
-    let (mut source, mut row) = (Rows::new(sample.as_bytes(), delimiter, 0), Row::default());
+    let (mut source, mut row) = (Records::new(sample.as_bytes(), delimiter, 0), Row::default());
     std::iter::from_fn(|| source.next_into(&mut row).ok()?.then(|| row.clone())).collect()
 }
 
@@ -39,7 +40,7 @@ pub(super) fn delimiter(sample: &str) -> u8 {
 /// The decimal mark that most cells of `rows` show, if any does.
 pub(super) fn decimal_mark(rows: &[Row]) -> Option<DecimalMark> {
     let (mut points, mut commas) = (0, 0);
-    for clue in rows.iter().flat_map(Row::cells).filter_map(cell::decimal_clue).take(10_000) {
+    for clue in rows.iter().flat_map(Row::cells).filter_map(number::decimal_clue).take(10_000) {
         points += usize::from(clue == Clue::Shows(DecimalMark::Point));
         commas += usize::from(clue == Clue::Shows(DecimalMark::Comma));
     }

@@ -5,8 +5,10 @@ mod cell;
 mod column;
 mod describe;
 mod encoding;
+mod feature;
 mod kind;
 mod layout;
+mod number;
 mod reader;
 mod records;
 mod rows;
@@ -16,10 +18,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use cell::DecimalMark;
 use column::{Cells, Levels};
 pub use encoding::TableEncoding;
 pub use kind::ColumnKind;
+pub use number::DecimalMark;
 pub use reader::TableReader;
 pub use rows::Rows;
 use tapegrad_autodiff::{Float, Tensor};
@@ -212,9 +214,9 @@ impl<T: Float> Table<T> {
     fn numbers_at(&self, column: usize) -> Result<Vec<T>> {
         let mark = self.source.mark;
         self.source.columns[column].cells.numbers(&self.rows, mark).map_err(|row| {
-            self.cell_error(column, row, |text| match cell::number(text, mark) {
+            self.cell_error(column, row, |text| match number::parse(text, mark) {
                 Some(_) => "is too large for f32".to_owned(),
-                None if cell::decimal_clue(text).is_some() => {
+                None if number::decimal_clue(text).is_some() => {
                     format!("does not fit the file's {}", describe::decimal_mark(mark))
                 }
                 None if cell::unit(text, mark).is_some() => {

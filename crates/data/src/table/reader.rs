@@ -7,8 +7,8 @@ use tapegrad_autodiff::Float;
 
 use super::Table;
 use super::builder::Builder;
-use super::cell::DecimalMark;
 use super::layout::{self, Layout};
+use super::number::DecimalMark;
 use super::records::LineFeeds;
 use crate::error::{DataError, Result, quoted};
 use crate::file;
@@ -83,28 +83,51 @@ impl TableReader {
 }
 
 /// Feeds `builder` rounds of chunks, and returns the text that it took from `text` but left unread.
-/// That is the last round, or all from a chunk that has a fault or ends inside quotes.
+/// That is the file's end, or all from a chunk that has a fault or ends inside quotes.
 fn read_in_parallel<T: Float>(
     builder: &mut Builder<T>,
     text: &mut impl BufRead,
 ) -> Result<Vec<u8>> {
+    const CHUNKS: usize = 16;
     // A chunk should fit in cache, yet hold enough rows to pay for its own set of columns.
     let chunk_bytes = (builder.width() as u64 * 1024).clamp(1 << 18, 1 << 23);
+    let (mut round, mut next) = (Vec::new(), Vec::new());
     // The first round is short: it finds the columns of numbers, which later rounds read faster.
-    let mut chunks = vec![Vec::new()];
+    fill(&mut round, 1, chunk_bytes, text)?;
     loop {
-        for chunk in &mut chunks {
-            chunk.clear();
-            text.take(chunk_bytes).read_to_end(chunk)?;
-            text.read_until(b'\n', chunk)?;
+        // The end of the file may hold a row of totals, which chunks cannot tell.
+        let held_back = if text.fill_buf()?.is_empty() { 2 } else { 0 };
+        let (ready, mut taken) = (&round[..round.len().saturating_sub(held_back)], Ok(0));
+        if ready.is_empty() {
+            return Ok(round.concat());
         }
-        let is_last = text.fill_buf()?.is_empty();
-        let read = if is_last { 0 } else { builder.read_chunks(&chunks)? };
-        if read < chunks.len() {
-            return Ok(chunks[read..].concat());
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| taken = builder.read_chunks(ready));
+            fill(&mut next, CHUNKS, chunk_bytes, text)
+        })?;
+        let unread = &round[taken?..];
+        if !unread.is_empty() {
+            return Ok([unread.concat(), next.concat()].concat());
         }
-        chunks.resize(16, Vec::new());
+        std::mem::swap(&mut round, &mut next);
     }
+}
+
+/// Refills up to `count` chunks, each with `bytes` and the rest of its last line.
+fn fill(
+    chunks: &mut Vec<Vec<u8>>,
+    count: usize,
+    bytes: u64,
+    text: &mut impl BufRead,
+) -> Result<()> {
+    chunks.resize(count, Vec::new());
+    for chunk in &mut *chunks {
+        chunk.clear();
+        text.take(bytes).read_to_end(chunk)?;
+        text.read_until(b'\n', chunk)?;
+    }
+    chunks.retain(|chunk| !chunk.is_empty());
+    Ok(())
 }
 
 /// The first lines: a thousand short ones, or at least fifty long ones.

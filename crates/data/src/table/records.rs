@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use csv::StringRecord;
 use memchr::memchr;
 
+use super::number::{self, DecimalMark};
 use crate::error::{DataError, Result};
 
 /// Ends every line with one `\n`, the last line too, because `csv` counts lines by that alone.
@@ -50,9 +51,17 @@ impl<R: Read> Read for LineFeeds<R> {
     }
 }
 
+/// A row is searched this many bytes at a time.
+const BLOCK: usize = 64;
+/// Lets a search or a parser read whole blocks at the end of a row.
+const PADDING: &str = match str::from_utf8(&[b'\n'; BLOCK]) {
+    Ok(text) => text,
+    Err(_) => unreachable!(),
+};
+
 #[derive(Clone, Default)]
 pub(super) struct Row {
-    /// The cells, with one byte between neighbours.
+    /// The cells, with one byte between neighbours, and then `PADDING`.
     text: String,
     /// Where each cell starts, and where a further one would.
     starts: Vec<usize>,
@@ -68,14 +77,22 @@ impl Row {
             self.text.extend([cell, " "]);
         }
         self.starts.push(self.text.len());
+        self.text.push_str(PADDING);
     }
 
-    /// Cuts a line that has no quotes, which a vector search does faster than `csv`.
+    /// Cuts a line that has no quotes, several times as fast as `csv` or `memchr`.
     pub fn set_unquoted(&mut self, text: &str, delimiter: u8) {
         text.clone_into(&mut self.text);
+        self.text.push_str(PADDING);
         self.starts.clear();
         self.starts.push(0);
-        self.starts.extend(memchr::memchr_iter(delimiter, text.as_bytes()).map(|end| end + 1));
+        for (index, block) in self.text.as_bytes().as_chunks().0.iter().enumerate() {
+            let mut ends = places_of(delimiter, block);
+            while ends != 0 {
+                self.starts.push(index * BLOCK + ends.trailing_zeros() as usize + 1);
+                ends &= ends - 1;
+            }
+        }
         self.starts.push(text.len() + 1);
     }
 
@@ -98,6 +115,13 @@ impl Row {
         }
     }
 
+    /// The cell's number, if it is a [short decimal](number::short_decimal).
+    #[inline(always)]
+    pub fn short_decimal(&self, column: usize, mark: DecimalMark) -> Option<f64> {
+        let &[start, next] = self.starts.get(column..)?.first_chunk()?;
+        number::short_decimal(&self.text.as_bytes()[start..], next - 1 - start, mark)
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|column| self.cell(column))
     }
@@ -107,14 +131,24 @@ impl Row {
     }
 }
 
-pub(super) struct Rows<R> {
+/// A bit for each byte of `block` that is `wanted`.
+fn places_of(wanted: u8, block: &[u8; BLOCK]) -> u64 {
+    // Multiplying by this gathers the lowest bits of eight bytes in the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let flags = block.map(|byte| u8::from(byte == wanted));
+    let bits = |&eight: &[u8; 8]| u64::from_le_bytes(eight).wrapping_mul(GATHER) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |places, eight| places << 8 | bits(eight))
+}
+
+/// Reads rows by the rules of CSV, quotes included.
+pub(super) struct Records<R> {
     csv: csv::Reader<LineFeeds<R>>,
     record: StringRecord,
     delimiter: char,
     lines_above: usize,
 }
 
-impl<R: Read> Rows<R> {
+impl<R: Read> Records<R> {
     pub fn new(text: R, delimiter: u8, lines_above: usize) -> Self {
         let csv = csv::ReaderBuilder::new()
             .delimiter(delimiter)

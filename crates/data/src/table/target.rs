@@ -24,8 +24,7 @@ impl<T: Float> Table<T> {
     /// Text, two different numbers, or up to 20 whole numbers that repeat mean classification.
     /// Other numbers mean regression.
     pub fn with_target(self, column: &str) -> Result<Self> {
-        let cells = &self.source.columns[self.find(column)?].cells;
-        let census = Census::of(cells, self.source.lines.len(), self.source.mark);
+        let census = self.census(self.find(column)?);
         let is_numeric = census.kind() == ColumnKind::Number;
         if is_numeric {
             // A stray word must not become a class.
@@ -39,11 +38,10 @@ impl<T: Float> Table<T> {
     /// Like [`with_target`](Self::with_target), with the task given.
     pub fn with_target_for(mut self, task: Task, column: &str) -> Result<Self> {
         let index = self.find(column)?;
-        let cells = &self.source.columns[index].cells;
-        let census = Census::of(cells, self.source.lines.len(), self.source.mark);
+        let is_empty = self.census(index).kind() == ColumnKind::Empty;
         // Among numbers, a dash is a missing value and not a class.
         let present: Vec<bool> = match self.numbers_at(index) {
-            Ok(values) if census.kind() != ColumnKind::Empty || task == Task::Regression => {
+            Ok(values) if !is_empty || task == Task::Regression => {
                 values.iter().map(|value| !value.is_nan()).collect()
             }
             Err(error) if task == Task::Regression => return Err(error),
@@ -106,6 +104,10 @@ impl<T: Float> Table<T> {
         }
         let folds = Split::stratified_folds(&self.strata()?, k, seed);
         Ok(folds.iter().map(|split| self.parts(split)).collect())
+    }
+
+    fn census(&self, column: usize) -> Census {
+        Census::of(&self.source.columns[column].cells, self.source.lines.len(), self.source.mark)
     }
 
     fn parts(&self, split: &Split) -> (Self, Self) {

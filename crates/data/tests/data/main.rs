@@ -7,6 +7,8 @@ mod damage;
 mod datasets;
 #[cfg(feature = "files")]
 mod encoding;
+#[cfg(all(feature = "files", target_os = "linux"))]
+mod files;
 mod metrics;
 #[cfg(feature = "files")]
 mod tables;

@@ -190,6 +190,8 @@ fn a_file_large_enough_for_threads_reads_like_a_small_one() {
         assert!((0..ROWS).all(|i| i == 5000 || labels[i] == format!("c{}", i / 100)));
         assert!(table.lines().eq((0..ROWS).map(|i| i + 2 + usize::from(i > 5000) * extra_lines)));
     }
+    let rows: String = (0..ROWS).map(|i| format!("{i};c{padding}\n")).collect();
+    assert_eq!(read(format!("x;label\n{rows}Total;\n\n")).unwrap().len(), ROWS);
     assert_refused(with_row_5000("1;2;3"), &["line 5002", "3 cells"]);
     assert_refused(with_row_5000("oops;c").unwrap().numbers("x"), &["line 5002", "oops"]);
 }
@@ -208,5 +210,24 @@ fn numbers_are_rounded_as_the_standard_library_rounds_them() {
     for text in [text.replace('.', ","), text] {
         let numbers = read(text).unwrap().numbers("x").unwrap();
         assert!(numbers.iter().map(|number| number.to_bits()).eq(expected.iter().copied()));
+    }
+}
+
+#[test]
+fn the_fast_parser_takes_only_what_the_general_one_does() {
+    // Padding sends a cell the general way. The first rows make both columns numeric.
+    let mut rng = tapegrad_autodiff::seeded(3);
+    let symbols: Vec<char> = "00112345678999..--,/:+eé".chars().collect();
+    let mut text = "fast;general\n".to_owned();
+    text.extend((0..100).map(|row| format!("{row}.5;{row}.5\n")));
+    for _ in 0..60_000 {
+        let len = rng.random_range(1..18);
+        let cell: String = (0..len).map(|_| symbols[rng.random_range(0..symbols.len())]).collect();
+        text += &format!("{cell}; {cell}\n");
+    }
+    text += "1;1\n";
+    for text in [text.replace('.', "_").replace(',', ".").replace('_', ","), text] {
+        let table = read(text).unwrap();
+        assert!(table.texts("fast").unwrap() == table.texts("general").unwrap());
     }
 }
