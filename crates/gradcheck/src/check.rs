@@ -4,10 +4,11 @@ use tapegrad_autodiff::{Float, Tape, Tensor, Var};
 use tapegrad_nn::Module;
 
 use crate::blame::culprits;
+use crate::pass::ByHand;
 use crate::plain::PlainCheck;
 use crate::report::Report;
 use crate::search::Effort;
-use crate::taped::{ByHand, Options, Recording};
+use crate::taped::{Options, Recording};
 
 /// Records the function at a point, and returns the variables to check it by and its outputs.
 type Record<'a, T> =

@@ -12,34 +12,27 @@
 //!     .assert();
 //! ```
 
-// Each module imports only from those above it.
-mod report;
-
-mod subject;
-
-mod differences;
-
-mod judge;
-
-mod pattern;
-
-mod search;
-
-mod plain;
-
-mod plot;
-
-mod taped;
-
+// From the outside in: `check` records a function, `taped` goes through the orders, and a `pass`
+// takes one. For each input, `search` picks lines, and `judge` has a `trial` decide each from
+// `differences`. `examine` sums that up as a `report`, and `blame` looks for the op at fault.
 mod blame;
-
 mod check;
-
+mod differences;
+mod examine;
 pub mod hand;
-
+mod judge;
 mod mlp;
-
 mod norms;
+mod pass;
+mod pattern;
+mod plain;
+mod plot;
+mod replayed;
+mod report;
+mod search;
+mod subject;
+mod taped;
+mod trial;
 
 pub use check::GradCheck;
 pub use hand::Objective;

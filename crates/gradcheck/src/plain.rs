@@ -3,9 +3,13 @@
 use rand::RngExt;
 use tapegrad_autodiff::{Float, seeded};
 
+use crate::examine::examine;
 use crate::report::{InputReport, Mode, Opinion, Report, Verdict};
-use crate::search::{Effort, examine};
-use crate::subject::{Function, Line, SHAKES, Subject};
+use crate::search::Effort;
+use crate::subject::{Function, Line, Subject};
+
+/// How often a function is run to measure its rounding.
+const SHAKES: usize = 4;
 
 type Plain<'a, T, R> = Box<dyn Fn(&[T]) -> R + Sync + 'a>;
 

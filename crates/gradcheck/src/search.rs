@@ -1,4 +1,4 @@
-//! Chooses the lines along which an input is checked, and sums up what they show.
+//! Chooses the lines along which an input is checked.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -7,10 +7,9 @@ use rand::RngExt;
 use tapegrad_autodiff::{Rng, seeded};
 use tapegrad_kernels::threads;
 
-use crate::judge::{Finding, Judge, tolerance};
-use crate::pattern;
-use crate::report::{Entry, InputReport, Opinion, Verdict};
-use crate::subject::{Function, Line, Subject, norm};
+use crate::judge::{Finding, Judge};
+use crate::report::Verdict;
+use crate::subject::{Function, Line, Subject};
 
 /// The fewest entries that are worth a thread and a plan of their own.
 const ENTRIES_PER_TASK: usize = 64;
@@ -39,13 +38,8 @@ pub(crate) fn random_weight(rng: &mut Rng) -> f64 {
     uniform + 0.5_f64.copysign(uniform)
 }
 
-/// Checks `subject`, whose gradient is the `tested` opinion, and fills in `report`.
-pub(crate) fn examine(
-    subject: &Subject<'_>,
-    tested: Opinion,
-    effort: Effort,
-    report: &mut InputReport,
-) {
+/// The findings for ranges that cover the entries of `subject`, in order.
+pub(crate) fn search(subject: &Subject<'_>, effort: Effort) -> Findings {
     let (judge, len) = (Judge::new(subject), subject.point.len());
     let mut findings = match effort.quick && len > SMALL {
         true => bisect(&judge, &mut *(subject.function)(), len, &mut seeded(effort.seed)),
@@ -58,55 +52,7 @@ pub(crate) fn examine(
         finding
             .retry_by_ops(&*(subject.function)(), Line { start: range.start, direction: &[1.0] });
     }
-    let (mut gaps, mut refuted, mut alike) = (Vec::new(), [false; 2], true);
-    for (range, finding) in findings {
-        let Finding { mut verdict, claim, by_hand, numeric, error, by_ops, .. } = finding;
-        if range.len() > 1 && verdict == Verdict::Wrong {
-            verdict = Verdict::Imprecise;
-        }
-        report.tally.add(verdict, range.len());
-        report.kink = report.kink.take().or(finding.kink);
-        if verdict != Verdict::AtKink {
-            gaps.push(claim - numeric);
-        }
-        if verdict == Verdict::Wrong {
-            refuted = [0, 1].map(|opinion| refuted[opinion] || finding.refuted[opinion]);
-            alike &= by_hand
-                .is_some_and(|by_hand| (by_hand - claim).abs() < 0.01 * (numeric - claim).abs());
-        }
-        if range.len() == 1 {
-            let (autodiff, by_hand) = if tested == Opinion::Autodiff {
-                (Some(claim), by_hand)
-            } else {
-                (None, Some(claim))
-            };
-            report.entries.push(Entry {
-                index: range.start,
-                autodiff,
-                by_hand,
-                numeric,
-                error,
-                by_ops,
-                verdict,
-            });
-        }
-    }
-    report.verdict = report.tally.verdict();
-    report.norm = norm(&subject.gradient);
-    report.gap_from_differences = norm(&gaps);
-    report.gap_from_hand = subject.by_hand.as_ref().map(|by_hand| {
-        norm(&by_hand.iter().zip(&subject.gradient).map(|(a, b)| a - b).collect::<Vec<_>>())
-    });
-    report.odd_one_out = match refuted {
-        [true, false] => Some(tested),
-        [false, true] => Some(Opinion::ByHand),
-        [true, true] if alike => Some(Opinion::Differences),
-        _ => None,
-    };
-    let wrong = if refuted[0] { tested } else { Opinion::ByHand };
-    let claim = |entry: &Entry| entry.opinion(wrong).unwrap_or(f64::NAN);
-    let tolerance = tolerance(subject.gradient_epsilon);
-    report.pattern = pattern::among_entries(&report.entries, &report.shape, tolerance, claim);
+    findings
 }
 
 fn one_entry(

@@ -2,9 +2,6 @@
 
 use tapegrad_autodiff::inspect::OpSite;
 
-/// How often a function is run to measure its rounding.
-pub(crate) const SHAKES: usize = 4;
-
 /// A direction that moves the entries from `start` on, and no others.
 #[derive(Clone, Copy)]
 pub(crate) struct Line<'a> {
@@ -61,6 +58,11 @@ pub(crate) struct Subject<'a> {
     /// How far rounding may move the function's value.
     pub noise: f64,
     pub function: &'a (dyn Fn() -> Box<dyn Function + 'a> + Sync),
+}
+
+/// The relative error below which slopes agree.
+pub(crate) fn tolerance(epsilon: f64) -> f64 {
+    if epsilon > f64::EPSILON { 1e-2 } else { 1e-6 }
 }
 
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Culprit, InputReport, Mode, Opinion, Pattern, Report, Verdict, relative};
+use super::{Culprit, InputReport, Mode, Opinion, Pattern, Report, Tally, Verdict, relative};
 
 /// How many of an input's worst entries are shown.
 const SHOWN_ENTRIES: usize = 3;
@@ -73,12 +73,12 @@ impl Display for Report {
                 && !self.culprits.is_empty()
                 && input.odd_one_out == Some(Opinion::Autodiff)
         };
-        let mut told = [0; 7];
+        let mut told = Tally::default();
         for input in
             self.inputs.iter().filter(|it| it.verdict != Verdict::Agrees && !is_explained(it))
         {
-            told[input.verdict as usize] += 1;
-            if told[input.verdict as usize] <= EXPLAINED_INPUTS {
+            told.add(input.verdict, 1);
+            if told.count(input.verdict) <= EXPLAINED_INPUTS {
                 writeln!(f)?;
                 input.explain(f, self.precision)?;
             }
