@@ -21,24 +21,24 @@ pub struct Status<'a, M: ?Sized, T = f32> {
 }
 
 /// What a callback may return: nothing, a [`ControlFlow`] to stop the run, or a `Result` of either.
-pub trait Verdict {
+pub trait IntoFlow {
     /// Whether to go on.
     fn into_flow(self) -> Result<ControlFlow<()>, TrainError>;
 }
 
-impl Verdict for () {
+impl IntoFlow for () {
     fn into_flow(self) -> Result<ControlFlow<()>, TrainError> {
         Ok(ControlFlow::Continue(()))
     }
 }
 
-impl Verdict for ControlFlow<()> {
+impl IntoFlow for ControlFlow<()> {
     fn into_flow(self) -> Result<ControlFlow<()>, TrainError> {
         Ok(self)
     }
 }
 
-impl<V: Verdict, E: Display> Verdict for Result<V, E> {
+impl<V: IntoFlow, E: Display> IntoFlow for Result<V, E> {
     fn into_flow(self) -> Result<ControlFlow<()>, TrainError> {
         self.map_err(|error| TrainError::Callback { message: error.to_string() })?.into_flow()
     }
@@ -54,7 +54,7 @@ impl<'a, M: ?Sized, T> Callbacks<'a, M, T> {
         Self(Vec::new())
     }
 
-    pub fn push<V: Verdict>(&mut self, mut callback: impl FnMut(&mut Status<'_, M, T>) -> V + 'a) {
+    pub fn push<V: IntoFlow>(&mut self, mut callback: impl FnMut(&mut Status<'_, M, T>) -> V + 'a) {
         self.0.push(Box::new(move |status| callback(status).into_flow()));
     }
 

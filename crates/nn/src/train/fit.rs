@@ -5,7 +5,7 @@ use tapegrad_data::{Dataset, Targets, shuffled_order};
 
 use super::callback::Callbacks;
 use super::progress::Epoch;
-use super::{History, Status, Stop, TrainError, Trainer, Verdict};
+use super::{History, IntoFlow, Status, Stop, TrainError, Trainer};
 use crate::Module;
 
 /// A training run, from [`Trainer::fit`]. Set it up, then [`run`](Fit::run) it.
@@ -125,7 +125,7 @@ impl<'a, M: Module<T> + ?Sized, T: Float, Y: Targets> Fit<'a, M, T, Y> {
     }
 
     /// Calls `callback` after each step.
-    pub fn on_step<V: Verdict>(
+    pub fn on_step<V: IntoFlow>(
         mut self,
         callback: impl FnMut(&mut Status<'_, M, T>) -> V + 'a,
     ) -> Self {
@@ -134,7 +134,7 @@ impl<'a, M: Module<T> + ?Sized, T: Float, Y: Targets> Fit<'a, M, T, Y> {
     }
 
     /// Calls `callback` after each epoch.
-    pub fn on_epoch<V: Verdict>(
+    pub fn on_epoch<V: IntoFlow>(
         mut self,
         callback: impl FnMut(&mut Status<'_, M, T>) -> V + 'a,
     ) -> Self {

@@ -7,7 +7,6 @@ mod fit;
 pub(crate) mod gradients;
 mod history;
 mod lbfgs;
-mod line_search;
 mod optimizer;
 pub(crate) mod progress;
 #[cfg(feature = "progress")]
@@ -17,7 +16,7 @@ pub(crate) mod schedule;
 pub(crate) mod slots;
 mod trainer;
 
-pub use callback::{Status, Verdict};
+pub use callback::{IntoFlow, Status};
 pub use error::TrainError;
 pub use fit::Fit;
 pub use history::{History, Stop};
