@@ -118,7 +118,7 @@ impl fmt::Display for Results {
 }
 
 /// About four significant digits, at any size.
-pub fn figure(value: f64) -> String {
+fn figure(value: f64) -> String {
     match value.abs() {
         size if size.is_nan() => "-".to_owned(),
         size if size >= 1e9 || (size > 0.0 && size < 1e-3) => format!("{value:.3e}"),

@@ -1,10 +1,11 @@
 //! `tapegrad check`: autodiff against the delta rule and finite differences, on a random network.
 
+mod explain;
+
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use tapegrad::gradcheck::hand;
 use tapegrad::prelude::*;
 
 /// The most weights, and the most activations in a batch, that a check takes.
@@ -80,7 +81,13 @@ impl Args {
             "--explain shows at most {MOST_EXPLAINED_WEIGHTS} weights and this network has {weights}; try 2-3-2"
         );
 
-        let (rng, classes) = (&mut seeded(self.seed), widths[widths.len() - 1]);
+        let classes = widths[widths.len() - 1];
+        ensure!(
+            classes > 1 || !matches!(self.loss, Loss::CrossEntropy),
+            "the softmax of one output is always 1; give it two, or use --loss logistic"
+        );
+
+        let rng = &mut seeded(self.seed);
         let model = self.network(rng);
         let inputs = Tensor::randn([batch, widths[0]], rng);
         let labels = Tensor::<f64>::randn([batch, classes], rng).argmax_rows();
@@ -88,13 +95,7 @@ impl Args {
             Tensor::from_fn([batch, classes], |i| f64::from(labels[i / classes] == i % classes));
         if self.explain {
             let (input, target) = (inputs.narrow(0, 0, 1), targets.narrow(0, 0, 1));
-            writeln!(
-                out,
-                "The first sample has inputs {:.4?} and targets {:?}.",
-                input.to_vec(),
-                target.to_vec()
-            )?;
-            explain(&model, &input, self.objective(&target, &labels[..1]), out)?;
+            explain::write(&model, &input, &target, self.objective(&target, &labels[..1]), out)?;
         }
 
         let check = GradCheck::mlp(&model, &inputs, self.objective(&targets, &labels), 0.0);
@@ -133,54 +134,4 @@ impl Args {
             Loss::CrossEntropy => Objective::CrossEntropy(labels),
         }
     }
-}
-
-/// Shows each unit on one sample, from the output back, as the delta rule meets them.
-fn explain(
-    model: &Mlp<f64>,
-    input: &Tensor<f64>,
-    objective: Objective<'_>,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let units = hand::trace(model, input, objective).remove(0);
-    let by_hand = hand::delta_rule(model, input, objective, 0.0);
-    let tape = Tape::new();
-    let mut sums = vec![model.layers[0].forward(tape.input(input))];
-    for layer in &model.layers[1..] {
-        sums.push(layer.forward(model.activation.forward(sums[sums.len() - 1])));
-    }
-    let last = sums.len() - 1;
-    let error = objective.cost(sums[last]);
-    writeln!(
-        out,
-        "Its error is E = {:.6}. Unit j sums a = Σ w[j,i]·o[i] + bias and emits o = φ(a).",
-        error.item()
-    )?;
-
-    for (depth, layer) in model.layers.iter().enumerate().rev() {
-        let rule = match objective {
-            _ if depth < last => "δ = φ'(a) · Σ δ[l]·w[l,j], over the units l that it feeds",
-            Objective::SquaredError(..) => "δ = (o - target) · o·(1 - o)",
-            _ => "δ = o - target",
-        };
-        writeln!(out, "\nlayers.{depth}: {rule}")?;
-        let (deltas, weights) =
-            (error.grad(sums[depth]).to_vec(), error.grad(&layer.weight).value());
-        for (j, unit) in units[depth].iter().enumerate() {
-            let heading =
-                format!("unit {j}: input a = {:.4}, output o = {:.4}", unit.input, unit.output);
-            writeln!(out, "  {heading:<48}{:>14}{:>14}", "by hand", "autodiff")?;
-            writeln!(
-                out,
-                "    {:<46}{:>14.9}{:>14.9}",
-                "δ = ∂E/∂a = ∂E/∂bias", unit.delta, deltas[j]
-            )?;
-            for (i, gradient) in by_hand[depth].weight[j].iter().enumerate() {
-                let fed = if depth == 0 { input[[0, i]] } else { units[depth - 1][i].output };
-                let formula = format!("∂E/∂w[{j},{i}] = δ · {fed:.4}");
-                writeln!(out, "    {formula:<46}{gradient:>14.9}{:>14.9}", weights[[j, i]])?;
-            }
-        }
-    }
-    Ok(writeln!(out, "\nA batch's gradient is the mean of these over its samples.\n")?)
 }
