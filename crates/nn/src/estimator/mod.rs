@@ -5,6 +5,7 @@ mod error;
 mod fitted;
 mod regressor;
 mod settings;
+mod training;
 
 use std::path::Path;
 
