@@ -9,7 +9,7 @@ PEERS_DIRECTORY = Path(__file__).resolve().parents[1]
 ROOT = PEERS_DIRECTORY.parents[1]
 PEERS_TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PEERS_DIRECTORY / "rust/target")).resolve()
 
-RUST_WORKER = PEERS_TARGET / "release/peers"
+RUST_WORKER = PEERS_TARGET / "release/examples/peers"
 TAPEGRAD = os.environ.get("TAPEGRAD", ROOT / "target/release/tapegrad")
 SAME_WORK = os.environ.get("TAPEGRAD_SAME_WORK", ROOT / "target/release/examples/same_work")
 
@@ -21,7 +21,8 @@ def build(directory: Path, target: Path, *arguments: str, **environment: str) ->
 
 
 def build_rust_worker() -> None:
-    build(PEERS_DIRECTORY / "rust", PEERS_TARGET, "--locked", RUSTFLAGS="-C target-cpu=native")
+    flags = "-C target-cpu=native"
+    build(PEERS_DIRECTORY / "rust", PEERS_TARGET, "--locked", "--examples", RUSTFLAGS=flags)
 
 
 def build_tapegrad() -> None:
