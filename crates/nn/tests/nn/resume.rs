@@ -77,7 +77,11 @@ fn a_process_killed_while_saving_leaves_a_whole_checkpoint() {
     if let Some(path) = path_from_parent() {
         let checkpoints = [1.0, 2.0].map(|value| Checkpoint::of(&filled(value)));
         let turns = checkpoints.iter().cycle().take_while(|_| Instant::now() < deadline);
-        return turns.for_each(|checkpoint| checkpoint.save(&path).unwrap());
+        return turns.for_each(|checkpoint| {
+            fs::write(path.with_extension("saving"), "").unwrap();
+            checkpoint.save(&path).unwrap();
+            fs::remove_file(path.with_extension("saving")).unwrap();
+        });
     }
     let mut interrupted = 0;
     for round in 0.. {
@@ -96,8 +100,8 @@ fn a_process_killed_while_saving_leaves_a_whole_checkpoint() {
         model.load(&path).unwrap();
         let values = flat(&model);
         assert!(values[0] > 0.0 && values.iter().all(|&value| value == values[0]));
-        // A draft beside the file shows that the kill came in the middle of a save.
-        interrupted += fs::read_dir(&folder).unwrap().count() - 1;
+        // The mark shows that the kill came in the middle of a save.
+        interrupted += usize::from(path.with_extension("saving").exists());
         if interrupted == 8 {
             break;
         }
