@@ -23,6 +23,10 @@ pub trait Backend<T>: Sync {
     fn chain(&self, function: Unary, sources: [T; 3]) -> T;
     /// One function of two numbers, with the same bits as an instruction gives.
     fn binary(&self, function: Binary, a: T, b: T) -> T;
+    /// The dot product, summed in `f64`.
+    fn dot(&self, a: &[T], b: &[T]) -> f64;
+    /// Writes each index as a number, and returns the largest index or else zero.
+    fn positions(&self, indices: &[usize], numbers: &mut [T]) -> usize;
     /// Whether no value, times `scale`, is NaN or infinite.
     fn all_finite(&self, values: &[T], scale: T) -> bool;
     /// Moves `weights` against `gradient`. `state` holds [`crate::Rule::moments`] values a weight.

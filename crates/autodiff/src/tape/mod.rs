@@ -23,7 +23,7 @@ pub use var::{Operand, Var};
 
 use crate::graph::{AxisSet, Graph, Id, Node, Op, Recorder, Reindex, ShapeOf, Step};
 use crate::tensor::Tensor;
-use crate::tensor::shape::{checked_count, count, or_refuse};
+use crate::tensor::shape::{checked_count, or_refuse};
 
 /// Records ops, so that they can be evaluated and differentiated.
 ///
@@ -300,26 +300,37 @@ impl<T: Float> Tape<T> {
         bound: usize,
     ) -> Var<'_, T> {
         check_fills(name, indices.len(), shape);
-        if let Some(&largest) = indices.iter().max() {
-            assert!(largest < bound, "{name}: index {largest} is not below the bound {bound}");
-            assert!(
-                largest as u64 <= 1 << T::DIGITS,
-                "{name}: {} cannot hold the index {largest} exactly",
-                T::NAME
-            );
-        }
-        self.pooled(indices.iter().map(|&index| T::of(index as i64 as f64)), shape)
+        let mut largest = 0;
+        let var = self.pooled_with(shape, |pool| {
+            let start = pool.len();
+            pool.resize(start + indices.len(), T::zero());
+            largest = T::backend().positions(indices, &mut pool[start..]);
+        });
+        assert!(
+            largest < bound || indices.is_empty(),
+            "{name}: index {largest} is not below the bound {bound}"
+        );
+        assert!(
+            largest as u64 <= 1 << T::DIGITS,
+            "{name}: {} cannot hold the index {largest} exactly",
+            T::NAME
+        );
+        var
     }
 
     #[track_caller]
     #[inline]
     fn pooled(&self, values: impl IntoIterator<Item = T>, shape: &[usize]) -> Var<'_, T> {
-        let start = {
-            let pool = &mut self.bindings.borrow_mut().pool;
-            pool.extend(values);
-            u32::try_from(pool.len() - count(shape))
-                .expect("a tape holds at most 2³² scalars and labels")
-        };
+        self.pooled_with(shape, |pool| pool.extend(values))
+    }
+
+    /// A variable of the numbers that `append` adds to the pool.
+    #[track_caller]
+    #[inline]
+    fn pooled_with(&self, shape: &[usize], append: impl FnOnce(&mut Vec<T>)) -> Var<'_, T> {
+        let start = u32::try_from(self.bindings.borrow().pool.len());
+        let start = start.expect("a tape holds at most 2³² scalars and labels");
+        append(&mut self.bindings.borrow_mut().pool);
         self.declare("input", Op::Pooled(start), &[], &[], shape)
     }
 

@@ -10,6 +10,7 @@ mod random;
 mod reduce;
 mod run;
 mod scratch;
+mod slices;
 mod update;
 
 use nest::Pointers;
@@ -132,6 +133,14 @@ impl<T: Element> Backend<T> for Cpu {
 
     fn binary(&self, function: Binary, a: T, b: T) -> T {
         map::on_numbers(Formula::Binary(function), [a, b, b])
+    }
+
+    fn dot(&self, a: &[T], b: &[T]) -> f64 {
+        slices::dot(a, b)
+    }
+
+    fn positions(&self, indices: &[usize], numbers: &mut [T]) -> usize {
+        slices::positions(indices, numbers)
     }
 
     fn all_finite(&self, values: &[T], scale: T) -> bool {

@@ -62,16 +62,6 @@ pub(super) fn commit<T: Float>(buffer: &mut Param<T>, results: &Results<T>) {
     }
 }
 
-/// The dot product, summed in `f64` in an order that lets it be vectorised.
 pub(super) fn dot<T: Float>(a: &[T], b: &[T]) -> f64 {
-    const LANES: usize = 8;
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            sums[lane] += a[lane].as_f64() * b[lane].as_f64();
-        }
-    }
-    let rest = a_rest.iter().zip(b_rest).map(|(a, b)| a.as_f64() * b.as_f64());
-    sums.into_iter().chain(rest).sum()
+    T::backend().dot(a, b)
 }

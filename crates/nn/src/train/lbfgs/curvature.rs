@@ -38,7 +38,7 @@ impl<T: Float> Curvature<T> {
     /// Minus the estimated inverse Hessian times the gradient, by the two-loop recursion. With no
     /// estimate yet, it is the steepest descent, no longer than one.
     pub fn direction(&self, gradient: &[T]) -> Vec<T> {
-        let mut direction = scaled(gradient.to_vec(), -1.0);
+        let mut direction = scaled(gradient, -1.0);
         let mut weights = Vec::with_capacity(self.0.len());
         for secant in self.0.iter().rev() {
             let weight = dot(&secant.step, &direction) / secant.overlap;
@@ -49,7 +49,7 @@ impl<T: Float> Curvature<T> {
             Some(latest) => latest.overlap / dot(&latest.change, &latest.change),
             None => dot(gradient, gradient).sqrt().recip().min(1.0),
         };
-        let mut direction = scaled(direction, scale);
+        let mut direction = scaled(&direction, scale);
         for (secant, weight) in self.0.iter().zip(weights.into_iter().rev()) {
             let correction = weight - dot(&secant.change, &direction) / secant.overlap;
             add_scaled(&mut direction, correction, &secant.step);

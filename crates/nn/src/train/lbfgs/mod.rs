@@ -117,7 +117,7 @@ impl Lbfgs {
                 history.losses.push(loss);
                 let mut change = objective.gradient.clone();
                 add_scaled(&mut change, -1.0, &gradient);
-                curvature.remember(scaled(direction, found.step), change, self.memory);
+                curvature.remember(scaled(&direction, found.step), change, self.memory);
             } else if blind {
                 break Stop::Stalled;
             } else {
@@ -130,9 +130,10 @@ impl Lbfgs {
     }
 }
 
-fn scaled<T: Float>(mut values: Vec<T>, factor: f64) -> Vec<T> {
-    values.iter_mut().for_each(|value| *value *= T::of(factor));
-    values
+fn scaled<T: Float>(values: &[T], factor: f64) -> Vec<T> {
+    let mut scaled = vec![T::zero(); values.len()];
+    add_scaled(&mut scaled, factor, values);
+    scaled
 }
 
 /// `sum += factor · part`, which is a step of gradient descent at a negative rate.
