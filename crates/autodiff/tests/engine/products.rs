@@ -53,6 +53,18 @@ fn products_after_a_relu_equal_plain_loops() {
 }
 
 #[test]
+fn long_sums_over_a_large_operand_equal_plain_loops() {
+    let rng = &mut seeded(2);
+    for [m, k, n] in [[1, 301, 130], [7, 1000, 201], [3, 4099, 70]] {
+        let (a, b) = (Tensor::<f64>::randn([m, k], rng), Tensor::randn([k, n], rng));
+        let bias = Tensor::<f64>::randn([n], rng);
+        let product = || Runner::new().eval(|tape| (tape.input(&a).matmul(&b) + &bias).abs());
+        assert_close(&product(), &(&by_loops(&a, &b) + &bias).map(f64::abs));
+        assert!([2, 7].iter().all(|&it| with_threads(it, product) == with_threads(1, product)));
+    }
+}
+
+#[test]
 fn an_update_from_factors_equals_one_from_their_product() {
     let rng = &mut seeded(1);
     let adam = Rule::Adam { betas: [0.9, 0.999], beta_powers: [0.9, 0.999], epsilon: 0.1 };

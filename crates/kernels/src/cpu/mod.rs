@@ -50,7 +50,7 @@ fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
         Kind::Map(formula) => Box::new(map::Map::new(formula, axes)),
         Kind::Reduce(fold) => reduce::prepare(fold, axes),
         Kind::Contract { addend, epilogue, sparse } => {
-            Box::new(contract::Contract::new(axes, addend, epilogue, sparse))
+            contract::prepare(axes, addend, epilogue, sparse)
         }
         Kind::Gather { bound, pitch } => Box::new(index::Indexed::new::<false>(axes, bound, pitch)),
         Kind::Scatter { bound, pitch } => Box::new(index::Indexed::new::<true>(axes, bound, pitch)),

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::{ALONE, HAS_FORKED};
 
-/// The steps before the first trial, and between later ones.
-const PAUSES: [u32; 2] = [16, 2048];
+/// The steps before the first trial. The pause grows fourfold with each that confirms the choice.
+const FIRST_PAUSE: u32 = 32;
+const MAX_GROWTH: u32 = 3;
 /// How many steps each way are timed.
 const LAPS: usize = 8;
 /// After a switch, helpers need this long to wake, and data two steps to settle in the caches.
@@ -21,9 +22,10 @@ const SHORT: Duration = Duration::from_millis(1);
 #[derive(Default)]
 pub struct Trial {
     alone: bool,
-    /// The steps since the last trial, or until the first.
+    /// The steps since the last trial.
     steps: u32,
-    has_tried: bool,
+    /// How many trials in a row have confirmed the choice.
+    confirmed: u32,
     last_start: Option<Instant>,
     /// From one start to the next, so that all that a fork costs the caller counts.
     laps: [Duration; LAPS],
@@ -37,7 +39,7 @@ impl Trial {
     #[inline]
     pub fn start_step(&mut self) {
         self.steps += 1;
-        if self.steps > PAUSES[usize::from(self.has_tried)] {
+        if self.steps > FIRST_PAUSE << (2 * self.confirmed) {
             self.take_lap();
         }
     }
@@ -51,7 +53,7 @@ impl Trial {
     #[inline(never)]
     fn take_lap(&mut self) {
         if !HAS_FORKED.get() {
-            return self.end(false);
+            return self.end(false, true);
         }
         let now = Instant::now();
         let Some(start) = self.last_start.replace(now) else { return };
@@ -67,14 +69,16 @@ impl Trial {
         self.laps.sort_unstable();
         let usual = self.laps[..LAPS - 2].iter().sum::<Duration>() / (LAPS - 2) as u32;
         match self.switched {
-            None if usual > SHORT && !self.alone => self.end(false),
+            None if usual > SHORT && !self.alone => self.end(false, true),
             None => (self.alone, self.switched) = (!self.alone, Some((now, usual))),
-            Some((_, before)) => self.end(self.alone == (usual < before)),
+            Some((_, before)) if usual < before => self.end(self.alone, false),
+            Some(_) => self.end(!self.alone, true),
         }
     }
 
-    fn end(&mut self, alone: bool) {
-        *self = Self { alone, has_tried: true, ..Self::default() };
+    fn end(&mut self, alone: bool, is_confirmed: bool) {
+        let confirmed = if is_confirmed { MAX_GROWTH.min(self.confirmed + 1) } else { 0 };
+        *self = Self { alone, confirmed, ..Self::default() };
     }
 }
 

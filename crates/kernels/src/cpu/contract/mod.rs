@@ -1,5 +1,6 @@
 //! Contractions: matrix products and everything that reduces to them.
 
+mod pieces;
 mod scheme;
 mod sparse;
 mod tile;
@@ -8,6 +9,7 @@ pub(super) mod update;
 use std::cell::Cell;
 use std::ops::Range;
 
+use pieces::InPieces;
 use scheme::{Form, Scheme};
 use smallvec::SmallVec;
 use tile::Strip;
@@ -30,7 +32,19 @@ const SAVED: usize = 4;
 
 type Offsets = SmallVec<[usize; 2]>;
 
-pub(super) struct Contract<T> {
+pub(super) fn prepare<T: Element>(
+    axes: Nest,
+    addend: bool,
+    epilogue: Epilogue,
+    sparse: [bool; 2],
+) -> Box<dyn Kernel<T>> {
+    match InPieces::new(&axes, addend, epilogue, sparse) {
+        Some(in_pieces) => Box::new(in_pieces),
+        None => Box::new(Contract::new(axes, addend, epilogue, sparse)),
+    }
+}
+
+struct Contract<T> {
     scheme: Scheme,
     epilogue: Option<Applier<T>>,
     /// The routine for each number of rows, from one.

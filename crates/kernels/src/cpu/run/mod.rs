@@ -1,18 +1,20 @@
 //! Runs a whole program.
 
+mod blocks;
+
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use blocks::InBlocks;
 use smallvec::SmallVec;
 
 use super::nest::{OPERANDS, Pointers};
-use super::scratch::with_scratch;
+
 use super::{Kernel, check, prepare};
 use crate::backend::{Bindings, Callee, Executable, Loan};
-use crate::program::{Blocks, Buffer, Instruction, Place, Program, Span, Stage};
-use crate::simd::{Element, prefetch, prefetch_far, prefetch_to_write};
-use crate::threads;
+use crate::program::{Buffer, Instruction, Place, Program, Span, Stage};
+use crate::simd::Element;
 
 /// The numbers of the memories. Inputs and then outputs follow these.
 const ARENA: usize = 0;
@@ -31,44 +33,11 @@ struct Address {
 /// A start and a length.
 type Range = (Address, usize);
 
-/// Buffers up to this many bytes in all are fetched from another core's cache ahead of their use.
-const WARMED_BYTES: usize = 16 << 10;
-
-/// The most cache lines of the next block to ask for between two steps. More would stall.
-const LINES_AHEAD: usize = 64;
-
 struct Step<T> {
     kernel: Box<dyn Kernel<T>>,
     addresses: SmallVec<[Address; OPERANDS]>,
     /// Its place among the program's instructions.
     number: usize,
-}
-
-struct InBlocks<T> {
-    rows: usize,
-    block_rows: usize,
-    groups: usize,
-    /// The setup, the body and the tail.
-    lists: [Vec<Step<T>>; 3],
-    /// The small buffers that every block reads, and the small partial sums.
-    reads: Vec<Range>,
-    sums: Vec<Range>,
-    /// The inputs whose rows come one block after another, each with the length of a block.
-    streams: Vec<Range>,
-}
-
-impl<T> InBlocks<T> {
-    fn cycles(&self, threads: usize) -> usize {
-        let shared = |cycles: usize| cycles / (cycles / threads::CYCLES_PER_TASK).clamp(1, threads);
-        let block: usize = self.lists[1].iter().map(|step| shared(step.kernel.cycles())).sum();
-        block * self.rows.div_ceil(self.block_rows)
-    }
-
-    /// Whether there are so many more threads than groups that they had better share each step.
-    fn shares_steps(&self) -> bool {
-        let threads = threads::available();
-        threads >= 2 * self.groups && self.cycles(threads) * self.groups < self.cycles(1)
-    }
 }
 
 enum Part<T> {
@@ -150,39 +119,7 @@ impl<T: Element> Compiled<T> {
             Stage::Blocks(it) => {
                 let lists =
                     [&it.setup, &it.body, &it.tail].map(|list| list.iter().map(step).collect());
-                let operands = || it.body.iter().flat_map(|instruction| &instruction.operands);
-                let small = |wanted: fn(Place, usize) -> bool| {
-                    let mut buffers: Vec<_> = operands()
-                        .filter(|it| wanted(program.buffers[it.buffer as usize].place, it.advance))
-                        .map(|it| it.buffer)
-                        .collect();
-                    buffers.sort_unstable();
-                    buffers.dedup();
-                    let ranges: Vec<_> = buffers
-                        .into_iter()
-                        .map(|buffer| (address(buffer, 0, 0), program.buffers[buffer as usize].len))
-                        .collect();
-                    let bytes: usize = ranges.iter().map(|range| range.1 * size_of::<T>()).sum();
-                    if bytes <= WARMED_BYTES { ranges } else { Vec::new() }
-                };
-                let reads = small(|place, advance| place != Place::Local && advance == 0);
-                let sums = small(|place, _| place == Place::Partial);
-                let mut streams: Vec<_> = operands()
-                    .filter(|it| {
-                        matches!(program.buffers[it.buffer as usize].place, Place::Input(_))
-                    })
-                    .map(|it| (it.buffer, it.advance))
-                    .filter(|&(buffer, advance)| {
-                        program.buffers[buffer as usize].len == advance * it.rows
-                    })
-                    .collect();
-                streams.sort_unstable();
-                streams.dedup();
-                let stream =
-                    |(buffer, advance)| (address(buffer, 0, advance), advance * it.block_rows);
-                let streams = streams.into_iter().map(stream).collect();
-                let &Blocks { rows, block_rows, groups, .. } = it;
-                Part::Blocks(InBlocks { rows, block_rows, groups, lists, reads, sums, streams })
+                Part::Blocks(InBlocks::new(it, &program.buffers, lists, address))
             }
             Stage::Call(call) => {
                 let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);
@@ -222,15 +159,6 @@ impl<T: Element> Run<'_, T> {
         self.memories.0[address.memory].0.wrapping_add(address.offset)
     }
 
-    /// Starts every transfer at once, where kernels would wait for them one by one. `part` is
-    /// which share of each range, and of how many.
-    fn warm(&self, ranges: &[Range], part: [usize; 2], fetch: impl Fn(*const T)) {
-        for (address, len) in ranges {
-            let (start, part) = (self.start_of(address), threads::share(*len, part[1], part[0]));
-            part.step_by(64 / size_of::<T>()).for_each(|i| fetch(start.wrapping_add(i)));
-        }
-    }
-
     /// # Safety
     /// The step is of this run's program, at a position that its stage allows.
     #[inline(always)]
@@ -254,54 +182,6 @@ impl<T: Element> Run<'_, T> {
         self.timed(step.number, || unsafe { step.kernel.run(&at) });
     }
 
-    /// Asks for share `number` of the block at `row` in each stream.
-    #[inline]
-    fn look_ahead(&self, streams: &[Range], row: usize, number: usize, shares: usize) {
-        let line = 64 / size_of::<T>();
-        for (address, len) in streams {
-            let lines = (len / line / shares + 1).min(LINES_AHEAD);
-            let start = self.start_of(address).wrapping_add(row * address.advance);
-            (number * lines..(number + 1) * lines)
-                .for_each(|i| prefetch_far(start.wrapping_add(i * line)));
-        }
-    }
-
-    /// # Safety
-    /// As for [`Run::part`].
-    unsafe fn blocks(&self, it: &InBlocks<T>, local_len: usize) {
-        let &InBlocks { rows, block_rows, groups, lists: [ref setup, ref body, ref tail], .. } = it;
-        let forks = threads::available() > 1 && !it.shares_steps();
-        let group = |group: usize| {
-            if forks {
-                self.warm(&it.reads, [0, 1], prefetch);
-                self.warm(&it.sums, [group, groups], prefetch_to_write);
-            }
-            with_scratch(local_len, |local| {
-                let run = |steps: &[Step<T>], row: usize, streams: &[Range]| {
-                    for (number, step) in steps.iter().enumerate() {
-                        self.look_ahead(streams, row + block_rows, number, steps.len());
-                        // SAFETY: each block goes to one group, and checked blocks and groups
-                        // keep to their own stripes.
-                        unsafe { self.step(step, Some(Position { row, group, local })) };
-                    }
-                };
-                run(setup, 0, &[]);
-                for block in threads::share(rows.div_ceil(block_rows), groups, group) {
-                    let row = block * block_rows;
-                    let streams = if rows - row > 2 * block_rows { &it.streams[..] } else { &[] };
-                    run(if rows - row >= block_rows { body } else { tail }, row, streams);
-                }
-            });
-        };
-        if !forks {
-            return (0..groups).for_each(group);
-        }
-        threads::for_each(groups, &group);
-        self.warm(&it.sums, [0, 1], prefetch);
-        // What every block read is most likely weights, which are about to be updated.
-        self.warm(&it.reads, [0, 1], prefetch_to_write);
-    }
-
     /// # Safety
     /// The part is of this run's program, and `local_len` is what that needs for a block.
     unsafe fn part(&self, part: &Part<T>, local_len: usize, callee: &dyn Callee<T>) {
@@ -309,7 +189,7 @@ impl<T: Element> Run<'_, T> {
             // SAFETY: passed on from the caller.
             Part::Whole(ref step) => unsafe { self.step(step, None) },
             // SAFETY: as above.
-            Part::Blocks(ref blocks) => unsafe { self.blocks(blocks, local_len) },
+            Part::Blocks(ref blocks) => unsafe { blocks.run(self, local_len) },
             Part::Call { function, ref spans, number } => {
                 let start = |&(ref address, len): &Range| match len {
                     0 => std::ptr::dangling_mut(),
