@@ -17,7 +17,6 @@ fn main() {
         .sample_size(10)
         .nresamples(2000)
         .configure_from_args();
-    kernels::matmul(&mut criterion);
     kernels::vectors(&mut criterion);
     runs::recording(&mut criterion);
     runs::steps(&mut criterion);

@@ -86,6 +86,8 @@ def build(suites: set[str], contenders: list[str]) -> None:
         programs.build_rust_worker()
     if "tapegrad" in contenders and suites - {"report", "extras", "same-work"}:
         programs.build_tapegrad()
+    if "tapegrad" in contenders and "extras" in suites:
+        programs.build_benches()
     if "tapegrad" in contenders and "same-work" in suites:
         programs.build_same_work()
 

@@ -30,6 +30,15 @@ def build_tapegrad() -> None:
         build(ROOT, ROOT / "target", "--package", "tapegrad-cli")
 
 
+def bench_command(name: str) -> list:
+    where = ["--manifest-path", ROOT / "Cargo.toml", "--target-dir", ROOT / "target"]
+    return ["cargo", "bench", "--quiet", *where, "--bench", name, "--"]
+
+
+def build_benches() -> None:
+    build(ROOT, ROOT / "target", "--bench", "engine", "--bench", "derivatives")
+
+
 def build_same_work() -> None:
     if "TAPEGRAD_SAME_WORK" not in os.environ:
         build(ROOT, ROOT / "target", "--features", "files", "--example", "same_work")

@@ -25,9 +25,9 @@ NAMES = {
     "sklearn": "scikit-learn",
 }
 EXTRAS = {
-    "predict": "Predicting one row of `30-20-10-1`",
-    "cancer-fit": "The breast-cancer fit",
-    "scalar-graph": "A scalar graph of a million nodes, recorded and differentiated",
+    "predict": ("Predicting one row of `30-20-10-1`", 10),
+    "cancer-fit": ("The breast-cancer fit", 20),
+    "scalar-graph": ("A scalar graph of a million nodes, recorded and differentiated", 20),
 }
 SIDE_BY_SIDE_MINUTES = 30
 SAME_WORK_TOLERANCE = 0.01
@@ -132,12 +132,14 @@ def memory(results: dict) -> str:
 
 
 def extras(results: dict) -> str:
-    lines = [
-        [EXTRAS[task], NAMES[peer], microseconds(best(row, [peer]))]
-        for task, row in results.items()
-        for peer in row
-    ]
-    return markdown(["Task", "Peer", "Microseconds"], lines)
+    lines = []
+    for task, row in results.items():
+        if ratio := speed_up(row):
+            (name, target), theirs = EXTRAS[task], best(row, PEERS)
+            times = [microseconds(best(row, ["tapegrad"])), NAMES[theirs["by"]], microseconds(theirs)]
+            lines.append([name, *times, f"{ratio:.1f}×" + " (missed)" * (ratio < target), f"{target}×"])
+    header = ["Task", "tapegrad, µs", "Fastest peer", "Its µs", "Speed-up", "Target"]
+    return markdown(header, lines)
 
 
 def blocks(results: dict) -> dict[str, str]:

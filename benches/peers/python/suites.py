@@ -136,6 +136,8 @@ class Suites:
 
     def extras(self, task: str) -> dict:
         row = self.results.setdefault("extras", {}).setdefault(task, {})
+        if "tapegrad" in self.contenders:
+            row["tapegrad"] = {2: timing.measure_tapegrad_extra(task)}
         if task == "scalar-graph":
             if "torch" in self.contenders:
                 with Worker("torch", 1) as worker:

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from programs import RUST_WORKER, TAPEGRAD
+from programs import RUST_WORKER, TAPEGRAD, bench_command
 from worker import peak_bytes
 
 # Those that usually win come first, so that the others can be stopped early.
@@ -104,6 +104,17 @@ def output_of(process: subprocess.Popen) -> str:
 
 def measure_tapegrad(mode: str, workload: str, cores: int) -> dict:
     return json.loads(output_of(start_tapegrad(mode, workload, cores))) | {"at": time.time()}
+
+
+def measure_tapegrad_extra(task: str) -> dict:
+    if task == "scalar-graph":
+        command = [*bench_command("derivatives"), "scalar"]
+        times = [1e3 * float(output_of(start(command, 1)).split()[2]) for _ in range(5)]
+        return {"microseconds": statistics.median(times)}
+    name = {"predict": "predict/30-20-10-1:1", "cancer-fit": "fit/breast cancer"}[task]
+    command = [*bench_command("engine"), name, "--exact", "--output-format", "bencher"]
+    nanoseconds = output_of(start(command, 2)).partition("bench:")[2].split()[0]
+    return {"microseconds": float(nanoseconds.replace(",", "")) / 1e3}
 
 
 def tapegrad_peak_bytes(workload: str) -> int:
