@@ -16,7 +16,7 @@ pub struct Instruction {
     /// The length of each loop.
     pub extents: Dims,
     /// The destination, then the sources.
-    pub operands: SmallVec<[Operand; 3]>,
+    pub operands: Vec<Operand>,
 }
 
 /// The kinds of loop nest. A loop is *summed* when the destination's stride along it is zero.

@@ -187,10 +187,10 @@ pub(crate) fn lower(
         Work::Assemble(views) => assemble(views, out, inputs, emit),
         Work::Gather(axis) => {
             let (source, bound, pitch) = indexed(inputs[0], axis);
-            let operands = smallvec![
+            let operands = vec![
                 out.stretched(out.shape().len()),
                 source,
-                inputs[1].stretched(out.shape().len())
+                inputs[1].stretched(out.shape().len()),
             ];
             emit(Instruction {
                 kind: Kind::Gather { bound, pitch },
@@ -210,7 +210,7 @@ pub(crate) fn lower(
                 strides: smallvec![stride],
                 advance: 0,
             };
-            let operands = smallvec![flat(out, 1), flat(inputs[0], 0)];
+            let operands = vec![flat(out, 1), flat(inputs[0], 0)];
             emit(Instruction {
                 kind: Kind::Random,
                 extents: smallvec![out.layout.len()],
@@ -226,7 +226,7 @@ pub(super) fn scatter(axis: usize, out: &Located, inputs: &[&Located]) -> Instru
     Instruction {
         kind: Kind::Scatter { bound, pitch },
         extents: inputs[0].layout.shape.clone(),
-        operands: smallvec![target, inputs[0].stretched(rank), inputs[1].stretched(rank)],
+        operands: vec![target, inputs[0].stretched(rank), inputs[1].stretched(rank)],
     }
 }
 

@@ -13,6 +13,7 @@ mod rows;
 mod simplify;
 mod stages;
 
+pub(crate) use report::Listing;
 pub use report::{Cost, Timing};
 use tapegrad_kernels::{Executable, Float, Place, Program};
 
@@ -29,19 +30,12 @@ pub(crate) struct Plan<T> {
     pub listing: Listing,
 }
 
-/// A plan in the form that people read.
-pub(crate) struct Listing {
-    program: Program,
-    /// The node behind each instruction.
-    nodes: Vec<Id>,
-    pub cost: Cost,
-}
-
 impl<T: Float> Plan<T> {
     pub fn new(graph: &Graph, outputs: &[Id]) -> Self {
-        let (listing, constants) =
+        let (emit::Emitted { program, constants, nodes }, cost) =
             compile(graph, outputs, size_of::<T>(), &|program| T::backend().estimate(program));
-        let executable = T::backend().compile(&listing.program);
+        let (executable, listing) =
+            (T::backend().compile(&program), Listing::new(&program, nodes, cost));
         Self { executable, constants: constants.into_iter().map(T::of).collect(), listing }
     }
 }
@@ -51,7 +45,7 @@ fn compile(
     outputs: &[Id],
     number_size: usize,
     estimate: &dyn Fn(&Program) -> f64,
-) -> (Listing, Vec<f64>) {
+) -> (emit::Emitted, Cost) {
     let mut flow = simplify::simplify(graph, outputs);
     rows::trace(&mut flow);
     fuse::fuse(&mut flow);
@@ -71,15 +65,15 @@ fn compile(
             costed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are several").1
         }
     };
-    let emit::Emitted { mut program, constants, nodes } = lowered(cheapest);
-    arena::allocate(&mut program);
+    let mut emitted = lowered(cheapest);
+    arena::allocate(&mut emitted.program);
 
-    let bytes = |places: &[Place]| program.extent_of(places) * number_size;
+    let bytes = |places: &[Place]| emitted.program.extent_of(places) * number_size;
     let cost = Cost {
-        instructions: nodes.len(),
+        instructions: emitted.nodes.len(),
         flops: flow.values.iter().map(|value| 2.0 * flow.products(value) as f64).sum(),
         arena_bytes: bytes(&[Place::Arena, Place::Partial]),
         block_bytes: bytes(&[Place::Local]),
     };
-    (Listing { program, nodes, cost }, constants)
+    (emitted, cost)
 }

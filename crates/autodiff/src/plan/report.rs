@@ -4,10 +4,9 @@ use std::fmt::{self, Write};
 use std::panic::Location;
 use std::time::Duration;
 
-use tapegrad_kernels::{Epilogue, Formula, Instruction, Kind, Stage};
+use tapegrad_kernels::{Blocks, Dims, Epilogue, Formula, Instruction, Kind, Program, Stage};
 
-use super::Listing;
-use crate::graph::Graph;
+use crate::graph::{Graph, Id};
 
 /// The size of a plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,8 +48,24 @@ impl fmt::Display for Timing {
     }
 }
 
-fn describe(instruction: &Instruction) -> String {
-    let what = match instruction.kind {
+/// A plan in the form that people read. It is kept with the plan, so it holds no operands.
+pub(crate) struct Listing {
+    lines: Vec<Line>,
+    /// The node behind each line.
+    nodes: Vec<Id>,
+    pub cost: Cost,
+}
+
+struct Line {
+    /// Of the list that this line opens.
+    heading: Option<String>,
+    in_blocks: bool,
+    /// None for a call.
+    instruction: Option<(Kind, Dims)>,
+}
+
+fn describe(kind: Kind, extents: &[usize]) -> String {
+    let what = match kind {
         Kind::Map(Formula::Unary(function)) => function.name().to_owned(),
         Kind::Map(Formula::Binary(function)) => function.name().to_owned(),
         Kind::Map(Formula::Chain(function)) => format!("× {}′", function.name()),
@@ -68,35 +83,45 @@ fn describe(instruction: &Instruction) -> String {
         Kind::Scatter { .. } => "scatter".to_owned(),
         Kind::Random => "random".to_owned(),
     };
-    format!("{what} {:?}", instruction.extents)
+    format!("{what} {extents:?}")
 }
 
 impl Listing {
+    pub(super) fn new(program: &Program, nodes: Vec<Id>, cost: Cost) -> Self {
+        let mut lines = Vec::with_capacity(nodes.len());
+        let mut add = |heading, in_blocks, it: Option<&Instruction>| {
+            let instruction = it.map(|it| (it.kind, it.extents.clone()));
+            lines.push(Line { heading, in_blocks, instruction });
+        };
+        for stage in &program.stages {
+            match stage {
+                Stage::Whole(instruction) => add(None, false, Some(instruction)),
+                Stage::Call(_) => add(None, false, None),
+                Stage::Blocks(it) => {
+                    let Blocks { rows, block_rows, groups, .. } = it;
+                    let headings = [
+                        format!("for each of {groups} groups:"),
+                        format!(
+                            "for each block of {block_rows} in {rows} rows, in {groups} groups:"
+                        ),
+                        format!("for the last {} rows:", rows % block_rows),
+                    ];
+                    for (mut heading, list) in
+                        headings.map(Some).into_iter().zip([&it.setup, &it.body, &it.tail])
+                    {
+                        list.iter().for_each(|it| add(heading.take(), true, Some(it)));
+                    }
+                }
+            }
+        }
+        Self { lines, nodes, cost }
+    }
+
     /// Each instruction in order, after the heading of the list that it opens.
     fn lines(&self) -> impl Iterator<Item = (Option<String>, String)> + '_ {
-        self.program.stages.iter().flat_map(|stage| match stage {
-            Stage::Whole(instruction) => vec![(None, describe(instruction))],
-            Stage::Call(_) => vec![(None, "call".to_owned())],
-            Stage::Blocks(it) => {
-                let lists = [
-                    (format!("for each of {} groups:", it.groups), &it.setup),
-                    (
-                        format!(
-                            "for each block of {} in {} rows, in {} groups:",
-                            it.block_rows, it.rows, it.groups
-                        ),
-                        &it.body,
-                    ),
-                    (format!("for the last {} rows:", it.rows % it.block_rows), &it.tail),
-                ];
-                let lines = lists.into_iter().flat_map(|(heading, list)| {
-                    let mut heading = Some(heading);
-                    list.iter().map(move |instruction| {
-                        (heading.take(), format!("  {}", describe(instruction)))
-                    })
-                });
-                lines.collect()
-            }
+        self.lines.iter().map(|Line { heading, in_blocks, instruction }| {
+            let text = instruction.as_ref().map_or("call".to_owned(), |it| describe(it.0, &it.1));
+            (heading.clone(), if *in_blocks { format!("  {text}") } else { text })
         })
     }
 
@@ -109,7 +134,7 @@ impl Listing {
     }
 
     /// Each instruction, after the node that it serves.
-    pub fn instructions(&self) -> impl Iterator<Item = (crate::graph::Id, String)> + '_ {
+    pub fn instructions(&self) -> impl Iterator<Item = (Id, String)> + '_ {
         self.nodes.iter().copied().zip(self.lines().map(|(_, line)| line))
     }
 

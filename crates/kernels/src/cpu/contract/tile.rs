@@ -41,7 +41,7 @@ impl<T: Element> Strip<T> {
             let (height, bands) = match rows {
                 _ if rows <= tallest => (rows, 1),
                 _ if rows <= 2 * tallest => (rows.div_ceil(2), 2 - rows % 2),
-                _ => (tallest, rows / tallest - usize::from(rows % tallest > 0)),
+                _ => (tallest, rows / tallest - usize::from(!rows.is_multiple_of(tallest))),
             };
             self.bands = bands;
             // SAFETY: the caller vouches for these rows.
