@@ -79,7 +79,6 @@ pub enum Fold {
     Sum,
     /// The sum of the products of two sources.
     Dot,
-
     /// The largest value, or NaN if there is one.
     Max,
     /// The smallest value, or NaN if there is one.

@@ -8,10 +8,10 @@ use tapegrad_kernels::{
     Blocks, Buffer, Call, Epilogue, Fold, Formula, Instruction, Place, Program, Span, Stage,
 };
 
+use super::cuts::Cut;
 use super::flow::{Flow, Role, Value};
 use super::lower::{Located, Source, Work, cut, lower, map, scatter};
 use super::rows::{Turned, split};
-use super::stages::Cut;
 use super::{CONSTANTS, FIRST_TENSOR, POOL};
 use crate::graph::{AxisSet, Id};
 use crate::tensor::Layout;

@@ -2,6 +2,7 @@
 //! gives their order.
 
 mod arena;
+mod cuts;
 mod emit;
 mod fence;
 mod flow;

@@ -241,7 +241,6 @@ impl<T: Element> Pass<T> {
         let entry = match fold {
             Fold::Sum => entry::<T, Sum<false>>,
             Fold::Dot => entry::<T, Sum<true>>,
-
             Fold::Max => entry::<T, Extreme<true>>,
             Fold::Min => entry::<T, Extreme<false>>,
         }(down.is_some());

@@ -16,7 +16,7 @@ macro_rules! binary {
 
             /// The name that messages give it.
             #[inline]
-pub fn name(self) -> &'static str {
+            pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$Function => $name,)*
                 }

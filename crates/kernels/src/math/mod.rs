@@ -123,7 +123,7 @@ macro_rules! define_math {
 
             /// The name of the method that applies it.
             #[inline]
-pub fn name(self) -> &'static str {
+            pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$Function => stringify!($method),)*
                 }

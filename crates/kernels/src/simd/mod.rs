@@ -1,7 +1,9 @@
 //! Vector instructions, chosen at run time.
 
 mod exponential;
+mod lanes;
 mod peak;
+mod prefetch;
 mod special;
 mod vector;
 #[cfg(target_arch = "x86_64")]
@@ -10,8 +12,9 @@ mod x86;
 use std::sync::LazyLock;
 
 use fearless_simd::{Simd, SimdFloat};
+use lanes::Lanes;
 pub use peak::peak_gflops;
-use vector::Lanes;
+pub(crate) use prefetch::{prefetch, prefetch_far, prefetch_to_write};
 pub(crate) use vector::{MAX_LANES, Vector};
 
 use crate::float::Float;
@@ -137,44 +140,10 @@ pub(crate) trait Routine<T: Element>: Sized {
     unsafe fn run_with<S: Simd>(args: &Self::Args) {
         // SAFETY: the caller vouches for the level and for the pointers.
         unsafe {
-            vector::token::<S>().vectorize(
+            lanes::token::<S>().vectorize(
                 #[inline(always)]
                 || Self::run::<Lanes<S, T>>(args),
             );
         }
     }
-}
-
-macro_rules! prefetches {
-    ($($name:ident $instruction:literal $doc:literal)*) => {$(
-        #[doc = $doc]
-        #[inline(always)]
-        pub(crate) fn $name<T>(address: *const T) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a prefetch never faults, and an x86-64 that lacks one ignores it.
-            unsafe {
-                std::arch::asm!(concat!($instruction, " [{}]"), in(reg) address, options(nostack, preserves_flags, readonly));
-            }
-            #[cfg(not(target_arch = "x86_64"))]
-            let _ = address;
-        }
-    )*};
-}
-
-prefetches! {
-    prefetch_far "prefetcht1" "Asks for the cache line at `address` to be brought as far as the second cache."
-    prefetch_to_write "prefetchw" "Asks for the cache line at `address` and for the right to write it."
-}
-
-/// Asks for the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and SSE is part of every x86-64.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

@@ -72,8 +72,8 @@ thread_local! {
         panic: Mutex::new(None),
     }));
     /// Set inside a task, and where a [`Trial`] has found that forks do not pay.
-static ALONE: Cell<bool> = const { Cell::new(false) };
-static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
+    static ALONE: Cell<bool> = const { Cell::new(false) };
+    static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Crew {
