@@ -2,7 +2,7 @@
 
 use tapegrad_autodiff::{Param, Runner, Tape, Tensor};
 
-use crate::support::heap_use;
+use crate::support::{assert_close, heap_use, random};
 
 /// Checks that four times the steps cost under five times the bytes. Quadratic work costs sixteen.
 #[track_caller]
@@ -84,4 +84,22 @@ fn a_gradient_records_only_what_leads_to_its_variable() {
     let before = tape.len();
     y.grad(x);
     assert!(tape.len() - before < 5);
+}
+
+#[test]
+fn cheap_values_are_made_again_instead_of_kept() {
+    const SHAPE: [usize; 2] = [4096, 64];
+    let (x, scale) = (random(&SHAPE, 0), Param::new(random(&SHAPE[1..], 1)));
+    let gradient = |runner: &mut Runner<f64>| {
+        // Each mean over the rows ends a stage, and the backward pass reads `active` again.
+        let results = runner.differentiate(|tape| {
+            let active = (tape.input(&x) * &scale + 0.5).relu();
+            active.mean_over(0).square().sum()
+        });
+        results.gradient(scale.id()).expect("the loss reaches it").clone()
+    };
+    let mut runner = Runner::new();
+    assert_close(&gradient(&mut runner), &gradient(&mut Runner::direct()));
+    let cost = runner.cost().expect("it has run");
+    assert!(cost.arena_bytes < size_of_val(&*x.values()) / 4, "{cost:?}");
 }

@@ -145,3 +145,28 @@ fn activations_with_a_setting_use_it() {
     let elu = Activation::Elu(0.5).predict(&x).to_vec();
     assert!((elu[0] - 0.5 * f64::exp_m1(-1.0)).abs() < 1e-15 && elu[1] == 2.0);
 }
+
+#[test]
+fn a_long_sequence_equals_its_steps_one_by_one_in_both_directions() {
+    const STEPS: usize = 37;
+    let one_way = Lstm::<f64>::new(3, 5, &mut seeded(0));
+    let mut both = Lstm::<f64>::bidirectional(3, 5, 1, &mut seeded(1));
+    let params = one_way.params();
+    both.params_mut()
+        .into_iter()
+        .zip(params.iter().cycle())
+        .for_each(|(to, it)| to.set(it.value()));
+
+    let tape = Tape::new();
+    let x = tape.input(&wave(&[2, STEPS, 3], 0));
+    let outputs = both.forward(x).chunk::<2>(-1);
+    for (output, backwards) in outputs.into_iter().zip([false, true]) {
+        let mut states = None;
+        for step in 0..STEPS {
+            let time = if backwards { STEPS - 1 - step } else { step };
+            let (expected, next) = one_way.run(x.narrow(1, time, 1), states.as_deref());
+            assert!((output.narrow(1, time, 1) - expected).abs().max().item() < 1e-14, "{time}");
+            states = Some(next);
+        }
+    }
+}
