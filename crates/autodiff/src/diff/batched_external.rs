@@ -27,7 +27,7 @@ impl<T: Float> Batched<T> {
 }
 
 impl<T: Float> External<T> for Batched<T> {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         self.function.name()
     }
 

@@ -25,7 +25,8 @@ const CACHED_PLANS: usize = 16;
 /// Each run calls the closure, which only records, and compares what it records with the graphs
 /// seen before. A match replays that graph's compiled plan on the new numbers; anything else is
 /// compiled first. So the result is always what the closure says, whatever it captures and
-/// however it branches.
+/// however it branches. Each run starts in evaluation mode, and its random numbers go on from
+/// the last run's.
 ///
 /// ```
 /// use tapegrad_autodiff::{Param, Runner, tensor};
@@ -81,6 +82,8 @@ struct Cached<T> {
     answer: Answer,
     /// Whether the backward pass must be recorded and compared on each run too.
     has_external_rule: bool,
+    /// The name of each bound function, which is gone by the time that a profile is read.
+    external_names: Vec<&'static str>,
     borrowed: Vec<Borrowed>,
     /// Computes the rest of the answer.
     plan: Plan<T>,
@@ -214,7 +217,7 @@ impl<T: Float> Runner<T> {
         };
         let times =
             totals.iter().map(|total| Duration::from_nanos(total.load(Ordering::Relaxed)) / runs);
-        cached.plan.listing.timings(&cached.graph, times)
+        cached.plan.listing.timings(&cached.graph, &cached.external_names, times)
     }
 
     #[inline]
@@ -222,6 +225,7 @@ impl<T: Float> Runner<T> {
         self.release();
         self.tape.recorder.get_mut().restart(self.cache.first().map(|cached| &cached.graph));
         self.tape.ran_external_rule.set(false);
+        self.tape.set_training(false);
     }
 
     #[inline]
@@ -383,6 +387,8 @@ impl<T: Float> Runner<T> {
             let plan = Plan::new(&graph, &computed);
             let has_external_rule = self.tape.ran_external_rule.get()
                 || !self.tape.bindings.get_mut().superseded.is_empty();
+            let externals = self.tape.bindings.get_mut().externals.iter();
+            let external_names = externals.map(|external| external.0.name()).collect();
             self.compiled += 1;
             self.cache.truncate(CACHED_PLANS - 1);
             self.cache.push(Cached {
@@ -390,6 +396,7 @@ impl<T: Float> Runner<T> {
                 request: self.request.clone(),
                 answer,
                 has_external_rule,
+                external_names,
                 borrowed,
                 plan,
             });

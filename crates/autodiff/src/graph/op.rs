@@ -169,6 +169,14 @@ impl Op {
         }
     }
 
+    /// The number of the bound function that it uses, if any.
+    pub fn external_slot(self) -> Option<usize> {
+        match self {
+            Self::Call(slot) | Self::Surrogate(slot) => Some(slot as usize),
+            _ => None,
+        }
+    }
+
     /// Whether a gradient can flow from the node to input number `input`.
     #[inline]
     pub fn passes_gradient(self, input: usize) -> bool {

@@ -15,7 +15,7 @@ type Gradients<'t, T> = Vec<Option<Var<'t, T>>>;
 struct Computed<F>(F);
 
 impl<T: Float, F: Fn(Vec<Tensor<T>>, &mut [T]) + Send + Sync> External<T> for Computed<F> {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         "custom"
     }
 
@@ -80,7 +80,7 @@ fn rerun_from<T: Float>(tape: &Tape<T>, first: usize) {
 struct Rerun<T>(Arc<dyn External<T>>);
 
 impl<T: Float> External<T> for Rerun<T> {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         self.0.name()
     }
 
@@ -123,7 +123,7 @@ impl<T: Float> External<T> for Rerun<T> {
 struct PassOn;
 
 impl<T> External<T> for PassOn {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         "identity"
     }
 

@@ -16,7 +16,7 @@ pub use replay::Replay;
 pub use rules::{Rule, gradients, rules};
 use tapegrad_kernels::Float;
 
-use crate::graph::{Graph, Id, Op};
+use crate::graph::{Graph, Id};
 use crate::tape::{Bindings, Bound, Tape};
 use crate::tensor::Tensor;
 
@@ -40,14 +40,6 @@ impl OpSite {
 impl fmt::Display for OpSite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.op, self.location)
-    }
-}
-
-/// The number of the bound function that a node uses.
-fn external_slot(op: Op) -> Option<usize> {
-    match op {
-        Op::Call(slot) | Op::Surrogate(slot) => Some(slot as usize),
-        _ => None,
     }
 }
 

@@ -7,7 +7,7 @@ use tapegrad_kernels::Float;
 use tapegrad_kernels::math::{Binary, Unary};
 
 use super::external::{linearised, widened};
-use super::{OpSite, external_slot, hold, share};
+use super::{OpSite, hold, share};
 use crate::graph::{Ancestry, Graph, Id, Op, Reduction};
 use crate::tape::{Bindings, Values, Var};
 use crate::tensor::{Storage, Tensor, seeded};
@@ -53,7 +53,7 @@ impl Replay {
 
         let (mut surrogates, mut epsilon) = (Vec::new(), f64::EPSILON);
         for &id in &live {
-            let Some(slot) = external_slot(graph.op(id)) else { continue };
+            let Some(slot) = graph.op(id).external_slot() else { continue };
             let op = tape.bindings.borrow().externals[slot].0.clone();
             let inputs: Vec<Id> = graph.upstream_of(id).collect();
             let function = if op.is_surrogate() {

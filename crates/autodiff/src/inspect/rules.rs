@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tapegrad_kernels::Float;
 
-use super::{OpSite, external_slot, hold, share};
+use super::{OpSite, hold, share};
 use crate::diff::sweep;
 use crate::graph::{Ancestry, Id, Recorder};
 use crate::tape::{Tape, Var};
@@ -42,7 +42,7 @@ pub fn rules<'t, T: Float>(leaves: &[Var<'t, T>], outputs: &[Var<'t, T>]) -> Vec
             inputs.retain(|(_, input)| active.contains(input) && seen.insert(*input));
             (!inputs.is_empty()).then(|| {
                 active.insert(id);
-                let custom = external_slot(graph.op(id)).is_some();
+                let custom = graph.op(id).external_slot().is_some();
                 Rule { site: OpSite::of(tape, id), custom, output: tape.var(id), inputs }
             })
         };

@@ -228,7 +228,7 @@ impl<T: Float, Backward, const N: usize> External<T> for Rule<Backward, N>
 where
     Backward: for<'a> Fn([Var<'a, T>; N], Var<'a, T>, Var<'a, T>) -> [Var<'a, T>; N] + Send + Sync,
 {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         self.name
     }
 
@@ -257,7 +257,7 @@ struct Call<Custom, const N: usize> {
 }
 
 impl<T: Float, Custom: CustomOp<T, N>, const N: usize> External<T> for Call<Custom, N> {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         short_name::<Custom>()
     }
 

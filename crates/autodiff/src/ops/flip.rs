@@ -15,7 +15,7 @@ use crate::tensor::Shape;
 struct ReverseRows;
 
 impl<T: Float> External<T> for ReverseRows {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         "flip"
     }
 

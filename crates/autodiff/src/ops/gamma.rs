@@ -15,7 +15,7 @@ struct LnGamma {
 }
 
 impl<T: Float> External<T> for LnGamma {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         ["ln_gamma", "digamma", "polygamma"][self.order.min(2) as usize]
     }
 

@@ -16,7 +16,7 @@ struct IndexMax {
 }
 
 impl<T: Float> External<T> for IndexMax {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         "index_max"
     }
 

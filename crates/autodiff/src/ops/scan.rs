@@ -32,7 +32,7 @@ struct Scan {
 }
 
 impl<T: Float> External<T> for Scan {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         if matches!(self.kind, Kind::Sum | Kind::SumBack) { "cumsum" } else { "cumprod" }
     }
 

@@ -58,7 +58,7 @@ struct Exchange {
 }
 
 impl<T: Float> External<T> for Exchange {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         "mean_over_shards"
     }
 

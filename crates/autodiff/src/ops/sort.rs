@@ -79,7 +79,7 @@ impl Ranking {
 }
 
 impl<T: Float> External<T> for Ranking {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         self.name
     }
 

@@ -125,9 +125,15 @@ impl Listing {
         })
     }
 
-    pub fn timings(&self, graph: &Graph, times: impl Iterator<Item = Duration>) -> Vec<Timing> {
+    pub fn timings(
+        &self,
+        graph: &Graph,
+        external_names: &[&'static str],
+        times: impl Iterator<Item = Duration>,
+    ) -> Vec<Timing> {
         let timing = |(((_, instruction), &node), time)| {
-            let (op, location) = (graph.op(graph.first_origin(node)).name(), graph.site(node));
+            let (op, location) = (graph.op(graph.first_origin(node)), graph.site(node));
+            let op = op.external_slot().map_or(op.name(), |slot| external_names[slot]);
             Timing { instruction, op, location, backward: graph.origin(node).is_some(), time }
         };
         self.lines().zip(&self.nodes).zip(times).map(timing).collect()

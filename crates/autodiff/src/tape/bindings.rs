@@ -10,7 +10,7 @@ use crate::tensor::{Shape, Storage};
 
 /// A function outside the primitives, with its derivative rule.
 pub(crate) trait External<T>: Send + Sync {
-    fn name(&self) -> &str;
+    fn name(&self) -> &'static str;
 
     /// Whether its rule is on purpose not its derivative, as a straight-through estimator's is not.
     fn is_surrogate(&self) -> bool {

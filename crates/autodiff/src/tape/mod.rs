@@ -191,8 +191,12 @@ impl<T: Float> Tape<T> {
 
     /// Proposes the next value of a buffer, such as a running mean. A [`Runner`](crate::Runner)
     /// returns it in [`Results::assigned`](crate::Results::assigned), for the owner to commit.
+    ///
+    /// # Panics
+    /// If `buffer` is trainable, or `value` has another shape.
     #[track_caller]
     pub fn assign(&self, buffer: &Param<T>, value: Var<'_, T>) {
+        assert!(!buffer.is_trainable(), "assign: this parameter is trained; use `Param::buffer`");
         let (own, other) = (buffer.shape(), value.on(self).shape());
         assert!(
             own == &*other,

@@ -133,3 +133,44 @@ fn a_parameter_updated_inside_the_closure_gets_the_sum() {
         }
     }
 }
+
+#[test]
+fn each_run_starts_in_evaluation_mode() {
+    let mut runner = Runner::<f64>::new();
+    let trained = runner.eval(|tape| {
+        tape.set_training(true);
+        tape.ones([100]).dropout(0.5)
+    });
+    assert_ne!(trained, Tensor::ones([100]));
+    assert_eq!(runner.eval(|tape| tape.ones([100]).dropout(0.5)), Tensor::ones([100]));
+}
+
+#[test]
+fn a_result_that_shares_its_input_is_not_changed_through_it() {
+    let (mut runner, mut x) = (Runner::<f64>::new(), random(&[3, 4096], 1));
+    let (before, row) = (x.to_vec(), runner.eval(|tape| tape.input(&x).at(0, 1)));
+    // Another plan takes over the memory of the first one's result.
+    runner.eval(|tape| tape.input(&x).at(0, 0).sin());
+    assert_eq!(x.to_vec(), before);
+    x.values_mut().fill(0.0);
+    assert_eq!(row.to_vec(), before[4096..8192]);
+}
+
+#[test]
+fn a_profile_names_the_ops_outside_the_instruction_set() {
+    let (mut runner, w, _) = setup();
+    runner.start_profile();
+    runner.differentiate(|tape| tape.param(&w).cumsum(0).ln_gamma().sum());
+    let profile = runner.finish_profile();
+    let calls = profile.iter().filter(|timing| timing.instruction == "call");
+    let calls: Vec<_> = calls.map(|timing| (timing.op, timing.backward)).collect();
+    for call in [("cumsum", false), ("ln_gamma", false), ("ln_gamma", true), ("cumsum", true)] {
+        assert!(calls.contains(&call), "{call:?} is not among {calls:?}");
+    }
+}
+
+#[test]
+fn only_what_has_no_gradient_can_be_assigned() {
+    let (tape, w) = (Tape::<f64>::new(), Param::new(Tensor::scalar(1.0)));
+    assert!(refusal(|| tape.assign(&w, tape.scalar(2.0))).0.contains("Param::buffer"));
+}

@@ -85,7 +85,7 @@ fn in_f64(routine: Routine, n: usize, read: Read<f64>) -> Vec<f64> {
 }
 
 impl<T: Float> External<T> for Routine {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         match self {
             Self::Factor => "lu",
             Self::Solve { .. } => "solve",
