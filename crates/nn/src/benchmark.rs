@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tapegrad_autodiff::{Float, Runner, Tape, Timing, Var};
 use tapegrad_kernels::{peak_gflops, threads};
 
+use crate::train::gradients;
 use crate::{Module, TrainError, Trainer};
 
 const BLOCKS: usize = 7;
@@ -106,20 +107,23 @@ impl<T: Float> Trainer<T> {
 
         let (runner, model) = (self.runner_mut(), &model);
         let plan = runner.cost();
-        let pass = |runner: &mut Runner<T>, count: usize, backward: bool| {
-            match backward {
-                true => _ = runner.differentiate(|tape| training(tape, |t| loss(model, t, count))),
-                false => _ = runner.run(|tape| training(tape, |t| loss(model, t, count))),
-            }
-            Ok(())
+        let differentiate = |runner: &mut Runner<T>, count: usize| {
+            gradients::compute(runner, model, 0, true, |model, tape| loss(model, tape, count))
+                .map(drop)
         };
-        let both = median_seconds(PASS_BLOCK, |count| pass(runner, count, true))?;
-        let forward = median_seconds(PASS_BLOCK, |count| pass(runner, count, false))?;
+        let both = median_seconds(PASS_BLOCK, |count| differentiate(runner, count))?;
+        let forward = median_seconds(PASS_BLOCK, |count| {
+            runner.run(|tape| {
+                tape.set_training(true);
+                loss(model, tape, count)
+            });
+            Ok(())
+        })?;
 
         // Only a plan counts operations, so a direct run borrows the count from one.
         let mut counter = Runner::new();
         if plan.is_none() {
-            pass(&mut counter, 0, true)?;
+            differentiate(&mut counter, 0)?;
         }
         let threads = threads::available();
         Ok(Benchmark {
@@ -133,14 +137,6 @@ impl<T: Float> Trainer<T> {
             profile,
         })
     }
-}
-
-fn training<'t, T: Float>(
-    tape: &'t Tape<T>,
-    record: impl FnOnce(&'t Tape<T>) -> Var<'t, T>,
-) -> Var<'t, T> {
-    tape.set_training(true);
-    record(tape)
 }
 
 /// The time of one call, over blocks that each last about `block`.

@@ -6,7 +6,7 @@ use tapegrad_autodiff::{Float, Param, ParamId, Results};
 use tapegrad_kernels::{Rule, Update};
 
 use super::Optimizer;
-use crate::ParamPath;
+use crate::{Module, ParamPath};
 
 /// Parameters with an optimizer of their own.
 pub(super) struct Group {
@@ -81,6 +81,22 @@ impl<T: Float> Slots<T> {
     /// The optimizer of the group that a parameter belongs to, if any.
     pub fn group_of(&self, name: &str) -> Option<Optimizer> {
         self.groups.iter().find(|group| (group.includes)(name)).map(|group| group.optimizer)
+    }
+
+    /// An update visits one model, so any other's accumulated gradients would never be applied.
+    #[track_caller]
+    #[inline(never)]
+    pub fn check_none_waits_outside<M: Module<T> + ?Sized>(&mut self, model: &M) {
+        let waits = |slot: &Slot<T>| !slot.state.pending.is_empty();
+        let mut own_waits = false;
+        model.visit(&ParamPath::ROOT, &mut |path, param| {
+            own_waits |= waits(self.get(path, param.id()));
+        });
+        assert!(
+            own_waits || !self.slots.iter().any(waits),
+            "step: another model's gradients are waiting for an update; to accumulate, give each \
+             model a trainer of its own"
+        );
     }
 
     pub fn is_empty(&self) -> bool {

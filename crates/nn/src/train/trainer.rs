@@ -86,6 +86,7 @@ impl<T: Float> Trainer<T> {
     }
 
     /// Updates only on every `steps`th step, by the mean of the gradients since the last update.
+    /// The steps of one update must all be given the same model.
     #[track_caller]
     pub fn accumulate(self, steps: u64) -> Self {
         assert!(steps > 0, "accumulate: an update needs at least one step");
@@ -165,8 +166,12 @@ impl<T: Float> Trainer<T> {
     }
 
     /// Uses the gradients and buffers in the runner's results.
+    #[track_caller]
     #[inline]
     fn apply<M: Module<T> + ?Sized>(&mut self, model: &mut M) {
+        if self.progress.pending > 0 {
+            self.slots.check_none_waits_outside(model);
+        }
         self.progress.steps += 1;
         self.progress.pending += 1;
         let summed = self.steps_per_update > 1 || self.progress.pending > 1;

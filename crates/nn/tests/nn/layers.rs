@@ -119,6 +119,13 @@ fn a_fault_inside_a_sequence_points_at_the_callers_line() {
 }
 
 #[test]
+fn recurrent_layers_record_everything_at_the_callers_line() {
+    let (tape, rng) = (Tape::<f32>::new(), &mut seeded(0));
+    (Lstm::bidirectional(2, 3, 2, rng), Gru::new(6, 2, rng)).forward(tape.ones([1, 20, 2]));
+    assert_eq!(tape.to_text().lines().find(|node| !node.contains(file!())), None);
+}
+
+#[test]
 fn shapes_that_would_broadcast_or_misfit_are_refused() {
     fn refuses(layer: impl Layer, shape: &[usize], reason: &str) {
         let tape = Tape::new();

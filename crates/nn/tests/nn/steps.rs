@@ -130,3 +130,22 @@ fn buffers_move_on_every_step_even_between_updates() {
     assert_close(&flat(&model.mean), &means, "the running mean");
     assert_eq!(flat(&model.network), flat(&network::<f64>()));
 }
+
+#[test]
+#[should_panic(expected = "another model's gradients are waiting")]
+fn accumulating_for_two_models_in_turn_is_refused() {
+    let mut trainer = Trainer::new(Sgd::new(0.1)).accumulate(2);
+    step(&mut trainer, &mut network::<f64>(), 0);
+    step(&mut trainer, &mut network::<f64>(), 1);
+}
+
+#[test]
+fn a_benchmark_counts_no_gradient_by_another_model() {
+    let [own, other] = [0, 1].map(|phase| Param::new(wave::<f32>(&[8, 8], phase)));
+    let x = wave(&[4, 8], 2);
+    let benchmark = Trainer::new(Sgd::new(0.0))
+        .direct()
+        .benchmark(own, |own, tape, _| tape.input(&x).linear(&other).linear(own).square().sum());
+    // Two products forward, and one back.
+    assert_eq!(benchmark.unwrap().flops, 3.0 * 2.0 * (4 * 8 * 8) as f64);
+}

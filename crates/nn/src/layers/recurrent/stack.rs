@@ -69,7 +69,11 @@ impl<T: Float> Stack<T> {
             for (cell, state) in cells.iter().zip(states) {
                 let backwards = !outputs.is_empty();
                 times.sort_by(|a, b| if backwards { b.cmp(a) } else { a.cmp(b) });
-                let mut path = state.scan(x, &times, cell.each_ref().map(|(_, p)| tape.param(p)));
+                let mut weights = [x; 4];
+                for (weight, (_, param)) in weights.iter_mut().zip(cell) {
+                    *weight = tape.param(param);
+                }
+                let mut path = state.scan(x, &times, weights);
                 *state = path[path.len() - 1];
                 if backwards {
                     path.reverse();
