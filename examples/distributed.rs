@@ -10,7 +10,6 @@ use std::error::Error;
 use std::time::Instant;
 
 use tapegrad::prelude::*;
-use tapegrad::{BatchNorm, Dropout};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args().nth(1).ok_or("name a checkpoint file to write and resume from")?;

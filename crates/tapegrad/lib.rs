@@ -14,7 +14,14 @@
 //! Start at [`Tape`] and [`Var`] for derivatives, [`Trainer`] for training, and
 //! [`GradCheck`](gradcheck::GradCheck) to verify a gradient. The manual is in `docs/`.
 
-pub use tapegrad_autodiff::*;
+pub use tapegrad_autodiff::inspect::OpSite;
+pub use tapegrad_autodiff::{
+    Attention, Axes, Axis, Conv, Cost, CrossEntropy, CustomOp, Elementwise, Fault, Float, Indices,
+    Math, Nested, Operand, Order, Param, ParamId, PerAxis, Pool, Results, Rng, Runner, Shape, Span,
+    Tape, Tensor, Timing, Var, Variable, checkpoint, custom_gradient, grad, hessian, hvp, jacobian,
+    jvp, per_sample_grads, seeded, surrogate_gradient, tensor, value_and_grad, vjp, vmap,
+    with_threads,
+};
 pub use tapegrad_data as data;
 pub use tapegrad_derive::Module;
 pub use tapegrad_gradcheck as gradcheck;

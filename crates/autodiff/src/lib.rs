@@ -30,6 +30,17 @@ mod diff;
 
 pub mod inspect;
 
+mod listing;
+
+/// What `tapegrad-nn` builds training from. The `tapegrad` crate does not export it.
+pub mod internal {
+    pub use crate::diff::{
+        Recording, eval_recording, gradient_factors, gradient_or_zeros, keep_factors, results_mut,
+        same_threads, summaries_mut,
+    };
+    pub use crate::tape::{Peers, Shard, functions_on, own_shard, share_with, train_only};
+}
+
 pub use diff::{Fault, Results, Runner, Variable};
 pub use diff::{
     checkpoint, grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,
@@ -38,9 +49,7 @@ pub use ops::{Attention, Axes, Axis, Conv, CrossEntropy, Indices, Order, PerAxis
 pub use ops::{CustomOp, Elementwise, custom_gradient, surrogate_gradient};
 pub use plan::{Cost, Timing};
 pub use tape::{Operand, Param, ParamId, Tape, Var};
-#[doc(hidden)]
-pub use tape::{Peers, Shard};
 pub use tapegrad_kernels::Float;
-pub use tapegrad_kernels::math::{Math, Pointwise};
+pub use tapegrad_kernels::math::Math;
 pub use tapegrad_kernels::threads::with_threads;
 pub use tensor::{Nested, Rng, Shape, Tensor, seeded};

@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::cell::Cell;
 
-use tapegrad_autodiff::{Float, Runner, Tensor, Var};
+use tapegrad_autodiff::internal::{Recording, eval_recording};
+use tapegrad_autodiff::{Float, Runner, Tape, Tensor, Var};
 
 use crate::Module;
 
@@ -21,12 +22,20 @@ pub trait Layer<T: Float = f32>: Module<T> {
         // Taken out for the call, since a forward pass may itself predict.
         let kept = RUNNER.take().and_then(|runner| runner.downcast().ok());
         let mut runner: Box<Runner<T>> = kept.unwrap_or_default();
-        let tape = runner.start_eval();
-        tape.set_training(false);
-        tape.output(self.forward(tape.input(inputs)));
-        let outputs = runner.finish_eval();
+        let outputs = eval_recording(&mut runner, Prediction { layer: self, inputs });
         RUNNER.set(Some(runner));
         outputs
+    }
+}
+
+struct Prediction<'a, L: ?Sized, T> {
+    layer: &'a L,
+    inputs: &'a Tensor<T>,
+}
+
+impl<T: Float, L: Layer<T> + ?Sized> Recording<T> for Prediction<'_, L, T> {
+    fn record<'t>(self, tape: &'t Tape<T>) -> Var<'t, T> {
+        self.layer.forward(tape.input(self.inputs))
     }
 }
 

@@ -190,15 +190,13 @@ impl<'t, T: Float> Batch<'t, T> {
             Op::Scatter(axis) => {
                 all(0).scatter_node(usize::from(axis) + 1, self.stretchable(inputs[1]), &shape)
             }
-            Op::Call(slot) => {
-                let external = tape.bindings.borrow().externals[slot as usize].0.clone();
-                assert!(external.is_repeatable(), "vmap: {} cannot be mapped", external.name());
-                let function = Batched::of(tape, slot, self.rows, inputs.iter().map(varies));
+            Op::Call(_) => {
+                let function = Batched::of(node, self.rows, inputs.iter().map(varies));
                 let inputs: Vec<_> = inputs.iter().copied().map(as_it_is).collect();
                 tape.external(Op::Call, Arc::new(function), &inputs, &shape)
             }
-            Op::Surrogate(slot) => {
-                let rule = Batched::of(tape, slot, self.rows, inputs[1..].iter().map(varies));
+            Op::Surrogate(_) => {
+                let rule = Batched::of(node, self.rows, inputs[1..].iter().map(varies));
                 let others = inputs[1..].iter().copied().map(as_it_is);
                 let inputs: Vec<_> = [all(0)].into_iter().chain(others).collect();
                 tape.external(Op::Surrogate, Arc::new(rule), &inputs, &shape)

@@ -6,8 +6,7 @@ use tapegrad_kernels::Float;
 
 use super::batch::map_rows;
 use super::sweep::checked_rule;
-use crate::ops::Context;
-use crate::tape::{External, Tape, Var};
+use crate::tape::{Context, External, Gradients, Var};
 use crate::tensor::Shape;
 use crate::tensor::shape::count;
 
@@ -20,8 +19,10 @@ pub(super) struct Batched<T> {
 }
 
 impl<T: Float> Batched<T> {
-    pub fn of(tape: &Tape<T>, slot: u32, rows: usize, varies: impl Iterator<Item = bool>) -> Self {
-        let function = tape.bindings.borrow().externals[slot as usize].0.clone();
+    /// The function of an external `node`, for all rows.
+    pub fn of(node: Var<'_, T>, rows: usize, varies: impl Iterator<Item = bool>) -> Self {
+        let function = node.tape.external_of(node.id).expect("the node is external");
+        assert!(function.is_repeatable(), "vmap: {} cannot be mapped", function.name());
         Self { function, rows, varies: varies.collect() }
     }
 }
@@ -49,12 +50,8 @@ impl<T: Float> External<T> for Batched<T> {
         }
     }
 
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        let Context { inputs, output, upstream } = it;
         let varying = || (0..inputs.len()).filter(|&number| self.varies[number]);
         let batches: Vec<_> =
             [output, upstream].into_iter().chain(varying().map(|n| inputs[n])).collect();

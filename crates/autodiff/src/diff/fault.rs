@@ -49,6 +49,6 @@ impl<T: Float> Var<'_, T> {
             }
         }
         let (origin, location) = tape.with_graph(|graph| (graph.first_origin(id), graph.site(id)));
-        Some(Fault { op: tape.op_name(origin), location, backward: origin != id, value })
+        Some(Fault { op: tape.op_name(origin).to_owned(), location, backward: origin != id, value })
     }
 }

@@ -15,9 +15,9 @@ mod transforms;
 pub use checkpoint::checkpoint;
 pub use fault::Fault;
 pub use gradient::Variable;
-pub use results::Results;
+pub use results::{Results, gradient_factors, gradient_or_zeros, summaries_mut};
 pub(crate) use runner::Lender;
-pub use runner::Runner;
+pub use runner::{Recording, Runner, eval_recording, keep_factors, results_mut, same_threads};
 pub(crate) use sweep::sweep;
 pub use transforms::{
     grad, hessian, hvp, jacobian, jvp, per_sample_grads, value_and_grad, vjp, vmap,

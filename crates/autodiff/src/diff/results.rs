@@ -107,39 +107,6 @@ impl<T: Float> Results<T> {
         }
     }
 
-    /// The same, starting from zeros if the parameter has none.
-    pub fn gradient_or_zeros(&mut self, param: &Param<T>) -> &mut [T] {
-        if !self.has_gradient(param.id()) {
-            let place = self.gradients.entries.len();
-            self.added.resize_with(place, || Tensor::zeros([]));
-            self.added.push(Tensor::zeros(param.shape()));
-            self.gradients.push(param.id(), Held::Added(place));
-        }
-        self.gradient_mut(param.id()).expect("it has a gradient now")
-    }
-
-    /// What describes a batch as a whole, to change: the value, the outputs that have no axes, and
-    /// the assigned buffers.
-    pub fn summaries_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
-        let (outputs, end) = (self.outputs.clone(), self.outputs.end + self.assigned.entries.len());
-        let all = self.tensors[..end].iter_mut().enumerate();
-        all.filter(move |(position, tensor)| {
-            tensor.shape().is_empty() || !outputs.contains(position)
-        })
-        .map(|(_, tensor)| tensor.values_mut())
-    }
-
-    /// The gradient as a product that has not been multiplied out, if it is held so. See
-    /// [`Runner::keep_factors`](crate::Runner::keep_factors).
-    #[inline]
-    pub fn gradient_factors(&self, param: ParamId) -> Option<Product<'_, T>> {
-        let Held::Factors(position) = *self.gradients.get(param)? else { return None };
-        let (left, right) = (&self.tensors[position], &self.tensors[position + 1]);
-        let factors =
-            Product { left: left.as_slice()?, right: right.as_slice()?, terms: left.shape()[0] };
-        self.products[position].get().is_none().then_some(factors)
-    }
-
     /// Every gradient, in the order in which the parameters were first used.
     pub fn gradients(&self) -> impl ExactSizeIterator<Item = (ParamId, &Tensor<T>)> {
         self.gradients.entries.iter().map(|&(param, held)| (param, self.whole(held)))
@@ -180,11 +147,47 @@ impl<T: Float> Results<T> {
         let is_moderate = |factor: &Tensor<T>| {
             T::backend().all_finite(&factor.values(), T::max_value().sqrt() * T::of(8.0))
         };
+        let is_finite = |held: Held| match held {
+            Held::Factors(at) if self.tensors[at..][..2].iter().all(is_moderate) => true,
+            _ => self.whole(held).is_finite(),
+        };
         self.value().is_finite()
             && self.assigned.entries.iter().all(|entry| self.tensors[entry.1].is_finite())
-            && self.gradients.entries.iter().all(|&(_, held)| {
-matches!(held, Held::Factors(position) if self.tensors[position..][..2].iter().all(is_moderate))
-                    || self.whole(held).is_finite()
-            })
+            && self.gradients.entries.iter().all(|entry| is_finite(entry.1))
     }
+}
+
+/// A gradient as a product that has not been multiplied out, if it is held so. See
+/// [`keep_factors`](crate::internal::keep_factors).
+#[inline]
+pub fn gradient_factors<T: Float>(results: &Results<T>, param: ParamId) -> Option<Product<'_, T>> {
+    let Held::Factors(position) = *results.gradients.get(param)? else { return None };
+    let (left, right) = (&results.tensors[position], &results.tensors[position + 1]);
+    let factors =
+        Product { left: left.as_slice()?, right: right.as_slice()?, terms: left.shape()[0] };
+    results.products[position].get().is_none().then_some(factors)
+}
+
+/// A parameter's gradient to change, starting from zeros if it has none.
+pub fn gradient_or_zeros<'r, T: Float>(
+    results: &'r mut Results<T>,
+    param: &Param<T>,
+) -> &'r mut [T] {
+    if !results.has_gradient(param.id()) {
+        let place = results.gradients.entries.len();
+        results.added.resize_with(place, || Tensor::zeros([]));
+        results.added.push(Tensor::zeros(param.shape()));
+        results.gradients.push(param.id(), Held::Added(place));
+    }
+    results.gradient_mut(param.id()).expect("it has a gradient now")
+}
+
+/// What describes a batch as a whole, to change: the value, the outputs that have no axes, and
+/// the assigned buffers.
+pub fn summaries_mut<T: Float>(results: &mut Results<T>) -> impl Iterator<Item = &mut [T]> {
+    let (outputs, end) =
+        (results.outputs.clone(), results.outputs.end + results.assigned.entries.len());
+    let all = results.tensors[..end].iter_mut().enumerate();
+    all.filter(move |(position, tensor)| tensor.shape().is_empty() || !outputs.contains(position))
+        .map(|(_, tensor)| tensor.values_mut())
 }

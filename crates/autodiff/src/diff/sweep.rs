@@ -7,8 +7,8 @@ use tapegrad_kernels::Float;
 
 use super::checkpoint::Stretches;
 use crate::graph::{Ancestry, Id, Op, Reindex};
-use crate::ops::{self, Context, Gradient};
-use crate::tape::{External, Tape, Var};
+use crate::ops::{self, Gradient};
+use crate::tape::{Context, External, Gradients, Tape, Var};
 use crate::tensor::shape::same;
 
 /// Records the gradient by each node of `by`, given the upstream gradients of some outputs.
@@ -113,10 +113,10 @@ impl<'t, T: Float> Sweep<'t, T> {
             (context.inputs, context.output) = (&recomputed, self.stretches.value_of(output));
         }
         match op {
-            Op::Call(slot) => return self.pass_back_external(slot, output, &inputs, context),
-            Op::Surrogate(slot) => {
+            Op::Call(_) => return self.pass_back_external(output, &inputs, context),
+            Op::Surrogate(_) => {
                 context.inputs = &context.inputs[1..];
-                return self.pass_back_external(slot, output, &inputs[1..], context);
+                return self.pass_back_external(output, &inputs[1..], context);
             }
             Op::Checkpoint(start) if self.active_position(inputs[0]).is_some() => {
                 self.stretches.enter(start, inputs[0]);
@@ -159,7 +159,6 @@ impl<'t, T: Float> Sweep<'t, T> {
 
     fn pass_back_external(
         &mut self,
-        slot: u32,
         node: Var<'t, T>,
         inputs: &[Var<'t, T>],
         it: Context<'_, 't, T>,
@@ -168,7 +167,7 @@ impl<'t, T: Float> Sweep<'t, T> {
             return;
         }
         self.tape.ran_external_rule.set(true);
-        let external = self.tape.bindings.borrow().externals[slot as usize].0.clone();
+        let external = self.tape.external_of(node.id).expect("the node is external");
         for (&input, gradient) in inputs.iter().zip(checked_rule(&*external, node, it)) {
             gradient.into_iter().for_each(|gradient| self.add(input, gradient));
         }
@@ -179,9 +178,9 @@ impl<'t, T: Float> Sweep<'t, T> {
 pub(super) fn checked_rule<'t, T: Float>(
     external: &dyn External<T>,
     node: Var<'t, T>,
-    Context { inputs, output, upstream }: Context<'_, 't, T>,
-) -> Vec<Option<Var<'t, T>>> {
-    let gradients = external.rule(inputs, output, upstream);
+    it: Context<'_, 't, T>,
+) -> Gradients<'t, T> {
+    let (inputs, gradients) = (it.inputs, external.rule(it));
     let (given, wanted) = (gradients.len(), inputs.len());
     assert!(given == wanted, "{} gave {given} gradients for {wanted} inputs", describe(node));
     for (number, (&input, gradient)) in inputs.iter().zip(&gradients).enumerate() {

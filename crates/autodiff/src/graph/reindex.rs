@@ -6,6 +6,7 @@ use tapegrad_kernels::Dims;
 
 use super::AxisSet;
 use crate::tensor::Layout;
+use crate::tensor::shape::stretches_to;
 
 /// What one step along an axis of a view does: it moves `by` along each of the `source` axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,9 +53,7 @@ impl Reindex {
     }
 
     pub fn is_broadcast(&self, source: &[usize], shape: &[usize]) -> bool {
-        let stretches =
-            crate::tensor::shape::broadcast(source, shape).is_ok_and(|both| *both == *shape);
-        stretches && *self == Self::broadcast(source, shape)
+        stretches_to(source, shape) && *self == Self::broadcast(source, shape)
     }
 
     /// Whether two of its axes move along one axis of the source.

@@ -6,10 +6,8 @@ use tapegrad_kernels::Float;
 
 use crate::diff::sweep;
 use crate::graph::Op;
-use crate::tape::{External, Tape, Var};
+use crate::tape::{Context, External, Gradients, Tape, Var};
 use crate::tensor::{Shape, Tensor};
-
-type Gradients<'t, T> = Vec<Option<Var<'t, T>>>;
 
 /// A function that is only ever computed.
 struct Computed<F>(F);
@@ -24,7 +22,7 @@ impl<T: Float, F: Fn(Vec<Tensor<T>>, &mut [T]) + Send + Sync> External<T> for Co
         self.0(inputs.iter().zip(shapes).map(tensor).collect(), output);
     }
 
-    fn rule<'t>(&self, _: &[Var<'t, T>], _: Var<'t, T>, _: Var<'t, T>) -> Gradients<'t, T> {
+    fn rule<'t>(&self, _: Context<'_, 't, T>) -> Gradients<'t, T> {
         unreachable!("no gradient is taken through a stand-in")
     }
 }
@@ -53,7 +51,8 @@ pub(super) fn linearised<T: Float>(
         let upstream = tape.input(&Tensor::zeros(value.shape()));
         let moves =
             moved.iter().zip(&inputs).map(|(to, from)| to.zip_map(&from.cast(), |a, b| a - b));
-        let gradients = op.rule(&vars, tape.input(&value), upstream).into_iter().zip(moves);
+        let it = Context { inputs: &vars, output: tape.input(&value), upstream };
+        let gradients = op.rule(it).into_iter().zip(moves);
         let seeds: Vec<_> =
             gradients.filter_map(|(slope, by)| Some((slope?, tape.input(&by.cast())))).collect();
         let change = sweep(&seeds, &[upstream.id])[0].unwrap_or(upstream).value();
@@ -92,14 +91,10 @@ impl<T: Float> External<T> for Rerun<T> {
         self.0.compute(inputs, shapes, output);
     }
 
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Gradients<'t, T> {
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        let Context { inputs, output, upstream } = it;
         let (tape, known) = (output.tape, output.tape.bindings.borrow().externals.len());
-        let recorded = self.0.rule(inputs, output, upstream);
+        let recorded = self.0.rule(Context { inputs, output, upstream });
         rerun_from(tape, known);
         let arguments = [&[output, upstream], inputs].concat();
         let rerun = |(number, recorded): (usize, Option<Var<'t, T>>)| {
@@ -107,7 +102,8 @@ impl<T: Float> External<T> for Rerun<T> {
             let afresh = Computed(move |arguments: Vec<Tensor<T>>, gradient: &mut [T]| {
                 let tape = Tape::new();
                 let vars: Vec<_> = arguments.iter().map(|value| tape.input(value)).collect();
-                match op.rule(&vars[2..], vars[0], vars[1])[number] {
+                let it = Context { inputs: &vars[2..], output: vars[0], upstream: vars[1] };
+                match op.rule(it)[number] {
                     Some(value) => gradient.copy_from_slice(&value.value().values()),
                     None => gradient.fill(T::zero()),
                 }
@@ -131,7 +127,7 @@ impl<T> External<T> for PassOn {
         unreachable!("the value is on the tape")
     }
 
-    fn rule<'t>(&self, _: &[Var<'t, T>], _: Var<'t, T>, upstream: Var<'t, T>) -> Gradients<'t, T> {
-        vec![Some(upstream)]
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        vec![Some(it.upstream)]
     }
 }

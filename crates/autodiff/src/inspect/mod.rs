@@ -1,8 +1,7 @@
-//! Tools to see inside a tape, and the parts that a gradient checker is built from.
+//! What `tapegrad-gradcheck` is built from. Of this, the `tapegrad` crate exports only [`OpSite`].
 
 mod by_ops;
 mod external;
-mod listing;
 mod probe;
 mod replay;
 mod rules;
@@ -31,9 +30,9 @@ pub struct OpSite {
 
 impl OpSite {
     /// The op that caused a node, however many derivatives ago.
-    fn of<T: Float>(tape: &Tape<T>, id: Id) -> Self {
+    pub(crate) fn of<T: Float>(tape: &Tape<T>, id: Id) -> Self {
         let (origin, location) = tape.with_graph(|graph| (graph.first_origin(id), graph.site(id)));
-        Self { op: tape.op_name(origin), location }
+        Self { op: tape.op_name(origin).to_owned(), location }
     }
 }
 

@@ -53,8 +53,8 @@ impl Replay {
 
         let (mut surrogates, mut epsilon) = (Vec::new(), f64::EPSILON);
         for &id in &live {
-            let Some(slot) = graph.op(id).external_slot() else { continue };
-            let op = tape.bindings.borrow().externals[slot].0.clone();
+            // A leaf has been cut off from its op.
+            let Some(op) = graph.op(id).external_slot().and(tape.external_of(id)) else { continue };
             let inputs: Vec<Id> = graph.upstream_of(id).collect();
             let function = if op.is_surrogate() {
                 surrogates.push(OpSite::of(tape, id));

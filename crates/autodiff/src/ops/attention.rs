@@ -3,7 +3,7 @@
 use tapegrad_kernels::Float;
 
 use crate::tape::{Operand, Var};
-use crate::tensor::shape::broadcast;
+use crate::tensor::shape::stretches_to;
 
 /// The settings of [`Var::attention`]: `Attention::new().causal(true).dropout(0.1)`.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ impl<'t, T: Float> Var<'t, T> {
         for given in [settings.mask, settings.bias].into_iter().flatten() {
             let given = given.on(tape).shape();
             assert!(
-                broadcast(&given, &shape).is_ok_and(|both| *both == *shape),
+                stretches_to(&given, &shape),
                 "attention: a mask of shape {given:?} does not stretch to the scores, {shape:?}"
             );
         }

@@ -8,7 +8,7 @@ use super::Axes;
 use super::axes::axes_of;
 use super::slabs::{Slab, fill_each};
 use crate::graph::Op;
-use crate::tape::{External, Var};
+use crate::tape::{Context, External, Gradients, Var};
 use crate::tensor::Shape;
 
 /// Reverses the last axis, along which a gather would have no runs to copy.
@@ -27,13 +27,8 @@ impl<T: Float> External<T> for ReverseRows {
         });
     }
 
-    fn rule<'t>(
-        &self,
-        _: &[Var<'t, T>],
-        _: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
-        vec![Some(upstream.flip(-1))]
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        vec![Some(it.upstream.flip(-1))]
     }
 }
 

@@ -6,7 +6,7 @@ use tapegrad_kernels::Float;
 
 use super::slabs::fill_each;
 use crate::graph::Op;
-use crate::tape::{External, Var};
+use crate::tape::{Context, External, Gradients, Var};
 use crate::tensor::Shape;
 
 /// A derivative of `ln |Γ|`, or at order zero that function itself.
@@ -33,13 +33,8 @@ impl<T: Float> External<T> for LnGamma {
         });
     }
 
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        _: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
-        vec![Some(upstream.mul_or_zero(inputs[0].ln_gamma_derivative(self.order + 1)))]
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        vec![Some(it.upstream.mul_or_zero(it.inputs[0].ln_gamma_derivative(self.order + 1)))]
     }
 }
 

@@ -7,7 +7,7 @@ use tapegrad_kernels::Float;
 use super::slabs::{Slab, fill_each};
 use super::{Axis, Indices};
 use crate::graph::Op;
-use crate::tape::{External, Operand, Var};
+use crate::tape::{Context, External, Gradients, Operand, Var};
 use crate::tensor::Shape;
 
 /// Its inputs are the starting values, the indices, already checked, and the slices.
@@ -33,13 +33,9 @@ impl<T: Float> External<T> for IndexMax {
         });
     }
 
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
-        let (axis, &[own, indices, sent]) = (self.axis, inputs) else {
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        let (axis, Context { inputs: &[own, indices, sent], output, upstream }) = (self.axis, it)
+        else {
             unreachable!("it has three inputs")
         };
         let (kept, won) = (own.eq(output), sent.eq(output.take(axis, indices)));

@@ -6,7 +6,7 @@ use tapegrad_kernels::Float;
 use tapegrad_kernels::math::Binary;
 
 use crate::tape::{Operand, Var};
-use crate::tensor::shape::{broadcast, same};
+use crate::tensor::shape::{same, stretches_to};
 
 impl<'t, T: Float> Var<'t, T> {
     /// The target of a loss, which is never broadcast.
@@ -90,7 +90,7 @@ impl<'t, T: Float> Var<'t, T> {
             (self.target("bce_with_logits", target), positive_weight.on(self.tape));
         let (own, given) = (self.shape(), weight.shape());
         assert!(
-            broadcast(&given, &own).is_ok_and(|both| *both == *own),
+            stretches_to(&given, &own),
             "bce_with_logits: a weight of shape {given:?} does not stretch to {own:?}"
         );
         (-self).softplus() * target * weight + self.softplus() * (self.tape.constant(1.0) - target)

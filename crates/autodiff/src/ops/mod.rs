@@ -49,14 +49,7 @@ use tapegrad_kernels::Float;
 pub use window::PerAxis;
 
 use crate::graph::{Op, Reindex};
-use crate::tape::Var;
-
-/// What a rule has to go on.
-pub(crate) struct Context<'a, 't, T> {
-    pub inputs: &'a [Var<'t, T>],
-    pub output: Var<'t, T>,
-    pub upstream: Var<'t, T>,
-}
+use crate::tape::{Context, Var};
 
 /// What a node adds to the gradient of one input.
 pub(crate) enum Gradient<'t, T> {

@@ -8,7 +8,7 @@ use super::Axis;
 use super::axes::axis_of;
 use super::slabs::{Slab, fill_each};
 use crate::graph::Op;
-use crate::tape::{External, Var};
+use crate::tape::{Context, External, Gradients, Var};
 use crate::tensor::Shape;
 
 /// The family of scans, which is closed under differentiation.
@@ -55,12 +55,8 @@ impl<T: Float> External<T> for Scan {
         }
     }
 
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        let Context { inputs, output, upstream } = it;
         let (axis, a) = (self.axis, inputs[inputs.len() - 1]);
         match self.kind {
             Kind::Sum => vec![Some(scan(Kind::SumBack, axis, &[upstream]))],

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use tapegrad_kernels::Float;
 
 use crate::graph::Op;
-use crate::tape::{External, Peers, Shard, Var};
+use crate::tape::{Context, External, Gradients, Peers, Shard, Var, own_shard};
 use crate::tensor::Shape;
 
 impl<T: Float> Var<'_, T> {
@@ -17,7 +17,7 @@ impl<T: Float> Var<'_, T> {
     #[track_caller]
     #[inline]
     pub fn mean_over_shards(self) -> Self {
-        match self.tape.own_shard() {
+        match own_shard(self.tape) {
             Some(shard) => self.exchange(shard),
             None => self,
         }
@@ -27,7 +27,7 @@ impl<T: Float> Var<'_, T> {
     #[track_caller]
     #[inline]
     pub fn sum_over_shards(self) -> Self {
-        match self.tape.own_shard() {
+        match own_shard(self.tape) {
             Some(shard) => (self * self.tape.shard_factor()).exchange(shard),
             None => self,
         }
@@ -75,12 +75,7 @@ impl<T: Float> External<T> for Exchange {
         output.iter_mut().zip(mean).for_each(|(output, &mean)| *output = T::of(mean));
     }
 
-    fn rule<'t>(
-        &self,
-        _: &[Var<'t, T>],
-        _: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
-        vec![Some(upstream.mean_over_shards()), None]
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        vec![Some(it.upstream.mean_over_shards()), None]
     }
 }

@@ -8,7 +8,7 @@ use super::Axis;
 use super::axes::axis_of;
 use super::slabs::{Slab, fill_each};
 use crate::graph::Op;
-use crate::tape::{External, Var};
+use crate::tape::{Context, External, Gradients, Var};
 use crate::tensor::Shape;
 
 /// The direction of a sort. NaN counts as larger than any number.
@@ -101,7 +101,7 @@ impl<T: Float> External<T> for Ranking {
         );
     }
 
-    fn rule<'t>(&self, _: &[Var<'t, T>], _: Var<'t, T>, _: Var<'t, T>) -> Vec<Option<Var<'t, T>>> {
+    fn rule<'t>(&self, _: Context<'_, 't, T>) -> Gradients<'t, T> {
         vec![None]
     }
 }

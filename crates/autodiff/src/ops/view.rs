@@ -7,7 +7,7 @@ use super::axes::{axes_of, axis_of};
 use super::{Axes, Axis, Context, Gradient};
 use crate::graph::{Op, Reduction, Reindex, Step};
 use crate::tape::{Operand, Tape, Var};
-use crate::tensor::shape::{broadcast, checked_count, count, or_refuse, same};
+use crate::tensor::shape::{checked_count, count, or_refuse, same, stretches_to};
 
 fn view_of<T: Float>(node: Var<'_, T>, input: usize) -> Reindex {
     node.tape.with_graph(|graph| graph.views(node.id)[input].clone())
@@ -80,10 +80,7 @@ impl<'t, T: Float> Var<'t, T> {
             return self;
         }
         or_refuse("broadcast_to", checked_count(shape));
-        assert!(
-            broadcast(&own, shape).is_ok_and(|both| *both == *shape),
-            "broadcast_to: {own:?} does not stretch to {shape:?}"
-        );
+        assert!(stretches_to(&own, shape), "broadcast_to: {own:?} does not stretch to {shape:?}");
         self.view("broadcast_to", Reindex::broadcast(&own, shape), shape)
     }
 

@@ -2,38 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Var;
+use super::External;
 use super::param::{ByParam, ParamId};
 use super::shard::Sharing;
 use crate::graph::Id;
 use crate::tensor::{Shape, Storage};
-
-/// A function outside the primitives, with its derivative rule.
-pub(crate) trait External<T>: Send + Sync {
-    fn name(&self) -> &'static str;
-
-    /// Whether its rule is on purpose not its derivative, as a straight-through estimator's is not.
-    fn is_surrogate(&self) -> bool {
-        false
-    }
-
-    /// Whether it may be computed on one input after another, as `vmap` does.
-    fn is_repeatable(&self) -> bool {
-        true
-    }
-
-    /// Fills `output` from the inputs, each row by row. A surrogate is never asked.
-    fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]);
-
-    /// The gradient of each input, or none for an input that has none. A surrogate's inputs
-    /// leave out its value.
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>>;
-}
 
 /// The numbers of a bound tensor: they start at `offset`.
 #[derive(Clone)]
@@ -90,6 +63,7 @@ impl<T> Default for Bindings<T> {
 
 impl<T> Bindings<T> {
     /// The outputs, then the values assigned to buffers.
+    #[inline]
     pub fn requested(&self) -> impl Iterator<Item = Id> {
         self.outputs.iter().copied().chain(self.assigned.entries.iter().map(|entry| entry.1))
     }

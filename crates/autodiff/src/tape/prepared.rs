@@ -6,7 +6,6 @@ use std::cell::RefCell;
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
-
 use tapegrad_kernels::{Float, Prepared};
 
 use crate::plan::lower::{Located, Work, lower};
@@ -42,7 +41,7 @@ impl Hasher for Signature {
 
 thread_local! {
     /// With the latest signature, whose memory serves the next.
-static KNOWN: RefCell<(Known, Signature)> = RefCell::default();
+    static KNOWN: RefCell<(Known, Signature)> = RefCell::default();
 }
 
 /// Computes `work` into the dense `output` of `shape`. Each input's slice starts at its first element.

@@ -64,35 +64,32 @@ impl<T: Float> Tape<T> {
     /// The rows of the whole batch over those that [`Tape::shard`] gave this process.
     #[inline]
     pub fn shard_factor(&self) -> f64 {
-        self.own_shard().map_or(1.0, |shard| shard.total as f64 / shard.rows().len() as f64)
-    }
-
-    /// Makes [`Tape::shard`] deal among `peers`, until the end of this run.
-    #[doc(hidden)]
-    pub fn share_with(&self, peers: Arc<dyn Peers>) {
-        self.bindings.borrow_mut().sharing =
-            Some(Box::new(Sharing { peers, shard: None, latest: None }));
-    }
-
-    /// What [`Tape::shard`] took, if there are peers.
-    #[doc(hidden)]
-    #[inline]
-    pub fn own_shard(&self) -> Option<Shard> {
-        self.bindings.borrow().sharing.as_ref()?.shard
-    }
-
-    /// The elementwise functions recorded. Unlike the other ops, they do not vary with a shard's size.
-    #[doc(hidden)]
-    pub fn functions(&self) -> BTreeSet<String> {
-        let is_function = |&id: &Id| matches!(self.with_graph(|graph| graph.op(id)), Op::Unary(_));
-        (0..self.len() as Id).filter(is_function).map(|id| self.op_name(id)).collect()
+        own_shard(self).map_or(1.0, |shard| shard.total as f64 / shard.rows().len() as f64)
     }
 
     /// How many numbers of a random tensor belong to the rows before this shard, if its own rows
     /// take `len`.
     #[inline]
     pub(super) fn numbers_before_shard(&self, len: usize) -> u64 {
-        let rows = self.own_shard().map(Shard::rows);
+        let rows = own_shard(self).map(Shard::rows);
         rows.map_or(0, |rows| rows.start as u64 * len.div_ceil(rows.len()) as u64)
     }
+}
+
+/// Makes [`Tape::shard`] deal among `peers`, until the end of this run.
+pub fn share_with<T>(tape: &Tape<T>, peers: Arc<dyn Peers>) {
+    let sharing = Sharing { peers, shard: None, latest: None };
+    tape.bindings.borrow_mut().sharing = Some(Box::new(sharing));
+}
+
+/// What [`Tape::shard`] took, if there are peers.
+#[inline]
+pub fn own_shard<T>(tape: &Tape<T>) -> Option<Shard> {
+    tape.bindings.borrow().sharing.as_ref()?.shard
+}
+
+/// The elementwise functions recorded. Unlike the other ops, they do not vary with a shard's size.
+pub fn functions_on<T: Float>(tape: &Tape<T>) -> BTreeSet<&'static str> {
+    let ops = (0..tape.len() as Id).map(|id| tape.with_graph(|graph| graph.op(id)));
+    ops.filter(|op| matches!(op, Op::Unary(_))).map(Op::name).collect()
 }

@@ -1,7 +1,9 @@
 //! Arrays of numbers.
 
+mod arithmetic;
 mod display;
 mod layout;
+mod make;
 mod nested;
 mod random;
 pub(crate) mod shape;
@@ -14,7 +16,6 @@ pub(crate) use layout::Layout;
 pub use nested::Nested;
 pub use random::{Rng, seeded};
 pub use shape::Shape;
-use shape::{checked_count, or_refuse};
 use tapegrad_kernels::{Float, Formula, Instruction, Kind};
 
 /// Shared numbers. Unlike the standard `Arc`, this one tells whether it is unique with a plain
@@ -44,77 +45,6 @@ pub struct Tensor<T = f32> {
 impl<T: Float> Tensor<T> {
     pub(crate) fn new(data: Storage<T>, layout: Layout) -> Self {
         Self { dense_len: layout.is_dense().then(|| layout.len()), data, layout }
-    }
-
-    /// Takes `values`, row by row, without copying them.
-    ///
-    /// # Panics
-    /// If the shape has another number of elements.
-    #[track_caller]
-    pub fn from_vec(values: Vec<T>, shape: impl AsRef<[usize]>) -> Self {
-        let shape = shape.as_ref();
-        let len = or_refuse("tensor", checked_count(shape));
-        assert!(
-            len == values.len(),
-            "tensor: {} values cannot fill the shape {shape:?}",
-            values.len()
-        );
-        Self::new(Storage::new(values), Layout::dense(shape))
-    }
-
-    /// Copies `values`, row by row.
-    #[track_caller]
-    pub fn from_slice(values: &[T], shape: impl AsRef<[usize]>) -> Self {
-        Self::from_vec(values.to_vec(), shape)
-    }
-
-    /// A tensor with no axes and one element.
-    pub fn scalar(value: T) -> Self {
-        Self::from_vec(vec![value], [])
-    }
-
-    /// A tensor with `value` everywhere.
-    #[track_caller]
-    pub fn full(shape: impl AsRef<[usize]>, value: T) -> Self {
-        const CACHE_LINE: usize = 64;
-        let len = or_refuse("tensor", checked_count(shape.as_ref()));
-        // Vectors that straddle cache lines load more slowly.
-        let slack = if len < CACHE_LINE { 0 } else { CACHE_LINE / size_of::<T>() };
-        let data = vec![value; len + slack];
-        let offset = data.as_ptr().align_offset(CACHE_LINE).min(slack);
-        Self::new(Storage::new(data), Layout { offset, ..Layout::dense(shape.as_ref()) })
-    }
-
-    /// A tensor of zeros.
-    #[track_caller]
-    pub fn zeros(shape: impl AsRef<[usize]>) -> Self {
-        Self::full(shape, T::zero())
-    }
-
-    /// A tensor of ones.
-    #[track_caller]
-    pub fn ones(shape: impl AsRef<[usize]>) -> Self {
-        Self::full(shape, T::one())
-    }
-
-    /// Calls `element` with each position, counted row by row.
-    #[track_caller]
-    pub fn from_fn(shape: impl AsRef<[usize]>, mut element: impl FnMut(usize) -> T) -> Self {
-        let mut tensor = Self::zeros(shape);
-        tensor.values_mut().iter_mut().enumerate().for_each(|(i, value)| *value = element(i));
-        tensor
-    }
-
-    /// The identity matrix.
-    #[track_caller]
-    pub fn eye(size: usize) -> Self {
-        Self::from_fn([size, size], |i| if i / size == i % size { T::one() } else { T::zero() })
-    }
-
-    /// `len` evenly spaced numbers from `start` to `end`, both included.
-    pub fn linspace(start: f64, end: f64, len: usize) -> Self {
-        let steps = len.saturating_sub(1).max(1) as f64;
-        Self::from_fn([len], |i| T::of(start + (end - start) * (i as f64 / steps)))
     }
 
     /// The length of each axis.
@@ -233,37 +163,6 @@ impl<T: Float> Tensor<T> {
             _ => T::backend().all_finite(&self.values(), T::one()),
         }
     }
-
-    /// Applies `f` to each element.
-    pub fn map(&self, mut f: impl FnMut(T) -> T) -> Self {
-        let values = self.values();
-        Self::from_fn(self.shape(), |i| f(values[i]))
-    }
-
-    /// Applies `f` to each pair of elements, with broadcasting.
-    #[track_caller]
-    pub fn zip_map(&self, other: &Self, mut f: impl FnMut(T, T) -> T) -> Self {
-        let shape = or_refuse("zip_map", shape::broadcast(self.shape(), other.shape()));
-        let (left, right) = (self.broadcast_to(&shape), other.broadcast_to(&shape));
-        let (left, right) = (left.values(), right.values());
-        Self::from_fn(shape, |i| f(left[i], right[i]))
-    }
-
-    /// The same values in another number type.
-    pub fn cast<U: Float>(&self) -> Tensor<U> {
-        let values = self.values();
-        Tensor::from_fn(self.shape(), |i| U::of(values[i].as_f64()))
-    }
-
-    /// The position of the first largest value along the last axis, for each row.
-    #[track_caller]
-    pub fn argmax_rows(&self) -> Vec<usize> {
-        let width = self.shape().last().copied().unwrap_or(0);
-        assert!(width > 0, "argmax_rows: the shape {:?} has no columns", self.shape());
-        let best =
-            |row: &[T]| (1..width).fold(0, |best, i| if row[i] > row[best] { i } else { best });
-        self.values().chunks(width).map(best).collect()
-    }
 }
 
 impl<T: Float, const N: usize> Index<[usize; N]> for Tensor<T> {
@@ -283,40 +182,3 @@ impl<T: Float> PartialEq for Tensor<T> {
         self.shape() == other.shape() && self.values() == other.values()
     }
 }
-
-impl<T: Float> From<Vec<T>> for Tensor<T> {
-    fn from(values: Vec<T>) -> Self {
-        let len = values.len();
-        Self::from_vec(values, [len])
-    }
-}
-
-impl<T: Float> From<&[T]> for Tensor<T> {
-    fn from(values: &[T]) -> Self {
-        values.to_vec().into()
-    }
-}
-
-macro_rules! operators {
-    ($($Operator:ident $method:ident)*) => {$(
-        impl<T: Float> std::ops::$Operator for &Tensor<T> {
-            type Output = Tensor<T>;
-
-            #[track_caller]
-            fn $method(self, other: Self) -> Tensor<T> {
-                or_refuse(stringify!($method), shape::broadcast(self.shape(), other.shape()));
-                self.zip_map(other, T::$method)
-            }
-        }
-
-        impl<T: Float> std::ops::$Operator<f64> for &Tensor<T> {
-            type Output = Tensor<T>;
-
-            fn $method(self, other: f64) -> Tensor<T> {
-                self.map(|x| x.$method(T::of(other)))
-            }
-        }
-    )*};
-}
-
-operators!(Add add Sub sub Mul mul Div div);

@@ -53,9 +53,9 @@ impl fmt::Debug for Shape {
     }
 }
 
-/// Whether two shapes are equal. Shapes are short, and `==` on slices would call `memcmp`.
+/// Whether two short lists, such as shapes, are equal. `==` on slices would call `memcmp`.
 #[inline]
-pub(crate) fn same(a: &[usize], b: &[usize]) -> bool {
+pub(crate) fn same<N: PartialEq>(a: &[N], b: &[N]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
@@ -90,6 +90,12 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims, String> {
         }
     }
     Ok(shape)
+}
+
+/// Whether broadcasting can give `source` this shape.
+pub(crate) fn stretches_to(source: &[usize], shape: &[usize]) -> bool {
+    let mut pairs = source.iter().rev().zip(shape.iter().rev());
+    source.len() <= shape.len() && pairs.all(|(&own, &len)| own == len || own == 1)
 }
 
 /// Unwraps the result of a check, or panics at the user's line with the name of the op.

@@ -69,7 +69,7 @@ impl<T: Float> Tensor<T> {
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Self {
         let shape = Dims::from_slice(shape.as_ref());
         or_refuse("broadcast_to", checked_count(&shape));
-        let fits = shape::broadcast(self.shape(), &shape).is_ok_and(|both| both == shape);
+        let fits = shape::stretches_to(self.shape(), &shape);
         assert!(fits, "broadcast_to: {:?} does not stretch to {shape:?}", self.shape());
         let strides = self.layout.broadcast_strides(shape.len());
         self.with_layout(Layout { shape, strides, offset: self.layout.offset })

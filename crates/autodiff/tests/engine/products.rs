@@ -1,6 +1,7 @@
 //! The special routes of matrix products, against plain loops.
 
 use rand::RngExt;
+use tapegrad_autodiff::internal::{gradient_factors, keep_factors};
 use tapegrad_autodiff::{Float, Param, Runner, Tape, Tensor, seeded, with_threads};
 use tapegrad_kernels::{Rule, Update};
 
@@ -74,7 +75,7 @@ fn an_update_from_factors_equals_one_from_their_product() {
             let (x, upstream) =
                 (Tensor::randn([rows, inputs], rng), Tensor::randn([rows, outputs], rng));
             let mut runner = Runner::new();
-            runner.keep_factors(true);
+            keep_factors(&mut runner, true);
             let results =
                 runner.differentiate(|tape| (tape.input(&x).linear(&weight) * &upstream).sum());
             let gradient = by_loops(&upstream.transpose(0, 1), &x);
@@ -88,7 +89,7 @@ fn an_update_from_factors_equals_one_from_their_product() {
                 &gradient.values(),
                 &mut states[0],
             );
-            let factors = results.gradient_factors(weight.id()).expect("the batch is small");
+            let factors = gradient_factors(results, weight.id()).expect("the batch is small");
             f64::backend().update_by_product(&update, weight.values_mut(), factors, &mut states[1]);
             assert_close(weight.value(), &expected);
             let [whole, factored] = states.map(Tensor::from);
@@ -102,7 +103,7 @@ fn an_update_from_factors_equals_one_from_their_product() {
 fn finite_factors_do_not_hide_a_product_that_overflows() {
     let weight = Param::<f32>::new(Tensor::zeros([64, 64]));
     let mut runner = Runner::new();
-    runner.keep_factors(true);
+    keep_factors(&mut runner, true);
     for (size, is_finite) in [(1.0, true), (1e19, true), (1e20, false)] {
         let x = Tensor::full([1, 64], size);
         let results = runner.differentiate(|tape| (tape.input(&x).linear(&weight) * &x).sum());

@@ -11,7 +11,7 @@ use mpi::collective::SystemOperation;
 use mpi::environment::{Threading, Universe};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
-use tapegrad_autodiff::{Peers, Shard};
+use tapegrad_autodiff::internal::{Peers, Shard};
 
 use crate::TrainError;
 

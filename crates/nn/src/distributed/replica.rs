@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use tapegrad_autodiff::{Float, Param, ParamId, Results, Runner, Shard, Tape, Var};
+use tapegrad_autodiff::internal::{self, Shard, summaries_mut};
+use tapegrad_autodiff::{Float, Param, ParamId, Results, Runner, Tape, Var};
 use tapegrad_kernels::Level;
 
 use super::link::{self, Link, Ranks};
@@ -68,16 +69,17 @@ impl<T: Float> Replica<T> {
         // A model that branches may record other functions on other rows.
         let compares_functions = std::mem::take(&mut self.is_new) && !allow_unused;
         let (mut shard, mut functions) = (None, None);
-        runner.keep_factors(false);
+        internal::keep_factors(runner, false);
         let own = gradients::compute(runner, model, seed, true, |model, tape| {
-            tape.share_with(Arc::new(Ranks));
+            internal::share_with(tape, Arc::new(Ranks));
             let loss = loss(model, tape);
-            (shard, functions) = (tape.own_shard(), compares_functions.then(|| tape.functions()));
+            shard = internal::own_shard(tape);
+            functions = compares_functions.then(|| internal::functions_on(tape));
             loss
         });
         let own_error = own.err();
         let shard = shard.expect("a distributed step must take its rows from `tape.shard`");
-        let (results, params) = (runner.results_mut(), model.params());
+        let (results, params) = (internal::results_mut(runner), model.params());
 
         let assigned = params.iter().map(|param| results.assigned(param.id()).is_some());
         let trainable = params.iter().map(|param| param.is_trainable());
@@ -88,7 +90,7 @@ impl<T: Float> Replica<T> {
             functions.unwrap_or_default(),
             positions(assigned),
             positions(trainable.map(|trainable| !trainable)),
-            results.summaries_mut().map(|values| values.len()).sum::<usize>(),
+            summaries_mut(results).map(|values| values.len()).sum::<usize>(),
         );
         link::with(|link| {
             link.agree(&intent)?;
@@ -128,7 +130,7 @@ impl<T: Float> Replica<T> {
         let mut rest = &all[..];
         for param in params {
             let (own, later) = rest.split_at(param.value().len());
-            results.gradient_or_zeros(param).copy_from_slice(own);
+            internal::gradient_or_zeros(results, param).copy_from_slice(own);
             rest = later;
         }
         Ok(())
@@ -147,13 +149,13 @@ fn share_summaries<'p, T: Float>(
     let reached = params.iter().map(|param| results.has_gradient(param.id()));
     let mut counts: Vec<u32> = reached.chain([own_error.is_some()]).map(u32::from).collect();
     link.sum(&mut counts);
-    let mut values: Vec<f64> = results.summaries_mut().flat_map(|it| widened(it)).collect();
+    let mut values: Vec<f64> = summaries_mut(results).flat_map(|it| widened(it)).collect();
     link.average(&mut values, shard);
     if counts[params.len()] > 0 || !values[0].is_finite() {
         return Err(own_error.unwrap_or(TrainError::NotFinite { fault: None }));
     }
     let mut values = values.into_iter();
-    results.summaries_mut().for_each(|summary| narrow(&mut values, summary));
+    summaries_mut(results).for_each(|summary| narrow(&mut values, summary));
     Ok(params.iter().zip(counts).filter(|(_, count)| *count > 0).map(|(param, _)| *param).collect())
 }
 

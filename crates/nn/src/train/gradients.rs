@@ -1,5 +1,6 @@
 //! The first half of every step: gradients that are fit to apply.
 
+use tapegrad_autodiff::internal::train_only;
 use tapegrad_autodiff::{Float, Param, Results, Runner, Tape, Var};
 
 use super::TrainError;
@@ -21,7 +22,7 @@ pub(crate) fn compute<'r, T: Float, M: Module<T> + ?Sized>(
         tape.reseed(seed);
         let loss = loss(model, tape);
         // The loss may use other models, whose gradients would be wasted.
-        tape.train_only(|train| {
+        train_only(tape, |train| {
             model.visit(&ParamPath::ROOT, &mut |_, param| {
                 trainable += usize::from(param.is_trainable());
                 train(param);

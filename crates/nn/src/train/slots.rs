@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tapegrad_autodiff::internal::gradient_factors;
 use tapegrad_autodiff::{Float, Param, ParamId, Results};
 use tapegrad_kernels::{Rule, Update};
 
@@ -127,7 +128,7 @@ impl<T: Float> State<T> {
         if self.moments.len() != len {
             self.moments = vec![T::zero(); len];
         }
-        if let Some(product) = fresh.and_then(|results| results.gradient_factors(id)) {
+        if let Some(product) = fresh.and_then(|results| gradient_factors(results, id)) {
             T::backend().update_by_product(&update, weights, product, &mut self.moments);
         } else {
             let gradient = fresh.and_then(|results| results.gradient(id)?.as_slice());

@@ -1,5 +1,6 @@
 //! One step of training.
 
+use tapegrad_autodiff::internal::{keep_factors, same_threads};
 use tapegrad_autodiff::{Float, Runner, Tape, Tensor, Var};
 use tapegrad_kernels::Update;
 
@@ -130,7 +131,7 @@ impl<T: Float> Trainer<T> {
             return self.shared_step(model, seed, loss);
         }
         // Clipping and accumulation read the gradients whole.
-        self.runner.keep_factors(self.max_norm.is_none() && self.steps_per_update == 1);
+        keep_factors(&mut self.runner, self.max_norm.is_none() && self.steps_per_update == 1);
         let results = gradients::compute(&mut self.runner, model, seed, self.allow_unused, loss)?;
         let loss = results.value().item();
         // Up to here nothing has changed, and from here on nothing can fail.
@@ -186,7 +187,7 @@ impl<T: Float> Trainer<T> {
             let norm = gradient_scale * self.gradient_norm(model, summed);
             gradient_scale *= (max_norm / (norm + 1e-6)).min(1.0);
         }
-        let _threads = self.runner.same_threads();
+        let _threads = same_threads(&self.runner);
         let (factor, results) = (self.factor(), self.runner.results());
         let common = Update { rate: self.base_rate(), ..self.optimizer.0 };
         model.visit_mut(&ParamPath::ROOT, &mut |path, param| {

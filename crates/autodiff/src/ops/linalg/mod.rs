@@ -11,7 +11,7 @@ use tapegrad_kernels::{Dims, Float};
 
 use super::slabs::fill_each;
 use crate::graph::Op;
-use crate::tape::{External, Operand, Var};
+use crate::tape::{Context, External, Gradients, Operand, Var};
 use crate::tensor::Shape;
 use crate::tensor::shape::{broadcast, count};
 
@@ -101,12 +101,8 @@ impl<T: Float> External<T> for Routine {
         }
     }
 
-    fn rule<'t>(
-        &self,
-        inputs: &[Var<'t, T>],
-        output: Var<'t, T>,
-        upstream: Var<'t, T>,
-    ) -> Vec<Option<Var<'t, T>>> {
+    fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
+        let Context { inputs, output, upstream } = it;
         let &[matrix, factors, ..] = inputs else { return vec![None] };
         let a = Factored { matrix, factors };
         match *self {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use tapegrad_kernels::Float;
 
-use super::OpSite;
 use crate::diff::Runner;
 use crate::graph::{Ancestry, Graph, Id, Op};
+use crate::inspect::OpSite;
 use crate::tape::Tape;
 
 impl<T: Float> Tape<T> {
@@ -45,7 +45,7 @@ impl<T: Float> Tape<T> {
     fn label(&self, id: Id) -> String {
         self.with_graph(|graph| match graph.op(id) {
             Op::Constant => graph.constant(id).to_string(),
-            _ => self.op_name(id),
+            _ => self.op_name(id).to_owned(),
         })
     }
 }

@@ -1,0 +1,193 @@
+//! Runs closures as cached plans.
+
+mod cache;
+mod internal;
+mod report;
+mod request;
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+
+use cache::Cached;
+pub(crate) use cache::Lender;
+pub use internal::{Recording, eval_recording, keep_factors, results_mut, same_threads};
+use request::{Answer, Request};
+use tapegrad_kernels::Float;
+use tapegrad_kernels::threads::Trial;
+
+use super::results::Held;
+use super::{Fault, Results};
+use crate::graph::Id;
+use crate::tape::{Operand, ParamLeaf, Tape, Var};
+use crate::tensor::Tensor;
+
+/// Runs a closure again and again at full speed.
+///
+/// Each run calls the closure, which only records, and compares what it records with the graphs
+/// seen before. A match replays that graph's compiled plan on the new numbers; anything else is
+/// compiled first. So the result is always what the closure says, whatever it captures and
+/// however it branches. Each run starts in evaluation mode, and its random numbers go on from
+/// the last run's.
+///
+/// ```
+/// use tapegrad_autodiff::{Param, Runner, tensor};
+///
+/// let mut w = Param::<f64>::new(tensor![0.0]);
+/// let mut runner = Runner::new();
+/// for _ in 0..100 {
+///     let results = runner.differentiate(|tape| (tape.param(&w) - 3.0).square().sum());
+///     w.values_mut()[0] -= 0.1 * results.gradient(w.id()).unwrap().item();
+/// }
+/// assert!((w.value().item() - 3.0).abs() < 1e-6);
+/// ```
+#[derive(Default)]
+pub struct Runner<T = f32> {
+    tape: Tape<T>,
+    direct: bool,
+    /// The latest first.
+    cache: Vec<Cached<T>>,
+    compiled: usize,
+    request: Request,
+    results: Results<T>,
+    arena: Vec<T>,
+    trial: Trial,
+    /// While profiling: the time of each of the latest plan's instructions, over this many runs.
+    profile: Option<(Vec<AtomicU64>, u32)>,
+}
+
+impl<T: Float> Runner<T> {
+    /// A runner that compiles plans.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A runner that evaluates one op at a time, as a [`Tape`] does. It is the reference for plans.
+    pub fn direct() -> Self {
+        Self { direct: true, ..Self::default() }
+    }
+
+    /// Computes the value that `record` returns.
+    #[track_caller]
+    pub fn eval(&mut self, record: impl for<'t> FnOnce(&'t Tape<T>) -> Var<'t, T>) -> Tensor<T> {
+        self.run(record).value().clone()
+    }
+
+    /// Computes the value that `record` returns and those that it gives to [`Tape::output`].
+    #[track_caller]
+    #[inline]
+    pub fn run(&mut self, record: impl for<'t> FnOnce(&'t Tape<T>) -> Var<'t, T>) -> &Results<T> {
+        self.begin();
+        let value = record(&self.tape).on(&self.tape).id;
+        self.finish(value, false)
+    }
+
+    /// Computes the scalar loss that `record` returns, and its gradient by every trainable
+    /// parameter that it reaches.
+    #[track_caller]
+    #[inline]
+    pub fn differentiate(
+        &mut self,
+        record: impl for<'t> FnOnce(&'t Tape<T>) -> Var<'t, T>,
+    ) -> &mut Results<T> {
+        self.begin();
+        let loss = record(&self.tape).on(&self.tape).id;
+        self.finish(loss, true)
+    }
+
+    /// The results of the latest run.
+    ///
+    /// # Panics
+    /// If there has been none.
+    #[track_caller]
+    pub fn results(&self) -> &Results<T> {
+        assert!(!self.results.tensors.is_empty(), "results: nothing has run yet");
+        &self.results
+    }
+
+    #[inline]
+    fn begin(&mut self) {
+        self.release();
+        self.tape.recorder.get_mut().restart(self.cache.first().map(|cached| &cached.graph));
+        self.tape.ran_external_rule.set(false);
+        self.tape.set_training(false);
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        self.tape.bindings.get_mut().clear();
+        self.tape.values.get_mut().clear();
+    }
+
+    #[track_caller]
+    fn finish(&mut self, value: Id, differentiate: bool) -> &mut Results<T> {
+        let (bindings, request) = (self.tape.bindings.get_mut(), &mut self.request);
+        let trained = |entry: &&(_, ParamLeaf)| differentiate && entry.1.trainable;
+        request.recorded = self.tape.recorder.get_mut().len();
+        request.values.clear();
+        request.values.push(value);
+        request.values.extend(bindings.requested());
+        request.by.clear();
+        request.by.extend(bindings.params.entries.iter().filter(trained).map(|entry| entry.1.node));
+
+        self.trial.start_step();
+        let _threads = self.trial.apply();
+        let direct_answer = if self.direct {
+            Some(self.run_directly(differentiate))
+        } else {
+            self.select_plan(differentiate);
+            self.run_plan();
+            None
+        };
+        let answer = direct_answer.as_ref().unwrap_or_else(|| &self.cache[0].answer);
+
+        let (bindings, results) = (self.tape.bindings.get_mut(), &mut self.results);
+        results.outputs = 1..1 + bindings.outputs.len();
+        results.assigned.clear();
+        results.gradients.clear();
+        let mut position = results.outputs.end;
+        for entry in &bindings.assigned.entries {
+            results.assigned.push(entry.0, position);
+            position += 1;
+        }
+        for (entry, &count) in bindings.params.entries.iter().filter(trained).zip(&answer.counts) {
+            match count {
+                0 => {}
+                1 => results.gradients.push(entry.0, Held::Whole(position)),
+                _ => {
+                    results.products.resize_with(results.tensors.len(), OnceLock::new);
+                    results.products[position].take();
+                    results.gradients.push(entry.0, Held::Factors(position));
+                }
+            }
+            position += count;
+        }
+        self.results.not_finite =
+            (differentiate && !results.check_finite()).then(|| self.trace_fault());
+        self.release();
+        &mut self.results
+    }
+
+    #[cold]
+    fn trace_fault(&mut self) -> Option<Fault> {
+        // The other processes that share the batch take no part in this second backward pass.
+        self.tape.bindings.get_mut().sharing = None;
+        let factors = std::mem::replace(&mut self.request.factors, false);
+        let nodes = self.answer(true).nodes;
+        self.request.factors = factors;
+        let mut guarded = nodes[..1].iter().chain(&nodes[self.results.outputs.end..]);
+        guarded.find_map(|&id| self.tape.var(id).find_fault())
+    }
+
+    #[track_caller]
+    fn run_directly(&mut self, differentiate: bool) -> Answer {
+        self.results.tensors.clear();
+        let answer = self.answer(differentiate);
+        let Tape { recorder, bindings, values, .. } = &mut self.tape;
+        let (graph, values) = (recorder.get_mut().graph(), values.get_mut());
+        values.evaluate(graph, bindings.get_mut(), &answer.nodes);
+        self.results
+            .tensors
+            .extend(answer.nodes.iter().map(|&id| values.get(graph, id).contiguous()));
+        answer
+    }
+}
