@@ -94,7 +94,7 @@ impl<T: Float> External<T> for Rerun<T> {
     fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
         let Context { inputs, output, upstream } = it;
         let (tape, known) = (output.tape, output.tape.bindings.borrow().externals.len());
-        let recorded = self.0.rule(Context { inputs, output, upstream });
+        let recorded = self.0.rule(it);
         rerun_from(tape, known);
         let arguments = [&[output, upstream], inputs].concat();
         let rerun = |(number, recorded): (usize, Option<Var<'t, T>>)| {

@@ -34,10 +34,8 @@ impl<T: Float> External<T> for IndexMax {
     }
 
     fn rule<'t>(&self, it: Context<'_, 't, T>) -> Gradients<'t, T> {
-        let (axis, Context { inputs: &[own, indices, sent], output, upstream }) = (self.axis, it)
-        else {
-            unreachable!("it has three inputs")
-        };
+        let (axis, Context { inputs, output, upstream }) = (self.axis, it);
+        let &[own, indices, sent] = inputs else { unreachable!("it has three inputs") };
         let (kept, won) = (own.eq(output), sent.eq(output.take(axis, indices)));
         let share = upstream.mul_or_zero(kept.index_add(axis, indices, won).recip());
         vec![Some(share.mul_or_zero(kept)), None, Some(share.take(axis, indices).mul_or_zero(won))]

@@ -39,7 +39,8 @@ pub(super) fn rule<'t, T: Float>(
 }
 
 macro_rules! reductions {
-    ($($all:ident $over:ident $keep:ident $what:literal |$x:ident, $axes:ident, $kept:ident| $value:expr;)*) => {$(
+    ($($all:ident $over:ident $keep:ident $what:literal
+        |$x:ident, $axes:ident, $kept:ident| $value:expr;)*) => {$(
         #[doc = concat!("The ", $what, " of all elements, as a scalar.")]
         #[track_caller]
         #[inline]

@@ -30,6 +30,7 @@ pub(crate) trait External<T>: Send + Sync {
 }
 
 /// What a rule has to go on.
+#[derive(Clone, Copy)]
 pub(crate) struct Context<'a, 't, T> {
     pub inputs: &'a [Var<'t, T>],
     pub output: Var<'t, T>,

@@ -21,7 +21,12 @@ use crate::tensor::{Shape, Tensor};
 ///     fn forward(&self, [a, b]: [Tensor<f64>; 2]) -> Tensor<f64> {
 ///         a.zip_map(&b, f64::hypot)
 ///     }
-///     fn backward<'t>(&self, inputs: [Var<'t, f64>; 2], y: Var<'t, f64>, upstream: Var<'t, f64>) -> [Var<'t, f64>; 2] {
+///     fn backward<'t>(
+///         &self,
+///         inputs: [Var<'t, f64>; 2],
+///         y: Var<'t, f64>,
+///         upstream: Var<'t, f64>,
+///     ) -> [Var<'t, f64>; 2] {
 ///         inputs.map(|side| upstream * side / y)
 ///     }
 /// }

@@ -44,13 +44,18 @@ fn solve(a: &Array, b: &Array) -> Array {
 #[rustfmt::skip]
 pub(super) fn rows() -> Vec<Row> {
     vec![
-        row!(SQUARES, |a| (a + &shift(a.shape()[1])).det(), build(&a.shape()[..1], |i| det(a, i[0], [usize::MAX; 2]))),
-        row!(SQUARES, |a| (-(a + &shift(a.shape()[1]))).ln_abs_det(), build(&a.shape()[..1], |i| det(a, i[0], [usize::MAX; 2]).abs().ln())),
+        row!(SQUARES, |a| (a + &shift(a.shape()[1])).det(),
+            build(&a.shape()[..1], |i| det(a, i[0], [usize::MAX; 2]))),
+        row!(SQUARES, |a| (-(a + &shift(a.shape()[1]))).ln_abs_det(),
+            build(&a.shape()[..1], |i| det(a, i[0], [usize::MAX; 2]).abs().ln())),
         // This determinant is far below the least `f64`.
-        row!(&[&[&[]]], |x| ((x - 20.0).exp() * &Tensor::eye(50)).ln_abs_det(), x.map(|x| 50.0 * (x - 20.0))),
-        row!(&[&[&[1, 1]]], |a| a.det(), Tensor::scalar(a.item())).refusing(&[&[2, 3]], "det: the last two axes of [2, 3] are not a square matrix"),
+        row!(&[&[&[]]], |x| ((x - 20.0).exp() * &Tensor::eye(50)).ln_abs_det(),
+            x.map(|x| 50.0 * (x - 20.0))),
+        row!(&[&[&[1, 1]]], |a| a.det(),
+            Tensor::scalar(a.item())).refusing(&[&[2, 3]], "det: the last two axes of [2, 3] are not a square matrix"),
         row!(SQUARES, |a| (a + &shift(a.shape()[1])).inverse(), inverse(a)),
-        row!(&[&[&[2, 3, 3], &[2, 3, 2]], &[&[1, 3, 3], &[2, 3, 2]], &[&[2, 3, 3], &[3, 2]]], |a, b| (a + &shift(3)).solve(b), solve(a, b))
+        row!(&[&[&[2, 3, 3], &[2, 3, 2]], &[&[1, 3, 3], &[2, 3, 2]], &[&[2, 3, 3], &[3, 2]]],
+            |a, b| (a + &shift(3)).solve(b), solve(a, b))
             .refusing(&[&[3, 3], &[2]], "solve: the shapes [3, 3] and [2] do not fit"),
     ]
 }
