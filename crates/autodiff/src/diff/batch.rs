@@ -31,7 +31,12 @@ pub(super) fn map_rows<'t, T: Float>(
     assert!(!escapes, "{name}: `Tape::output` and `Tape::assign` would see only one of the rows");
 
     // What was done with a value that left the tape is not in the graph, so it holds for one row.
-    if rows > 0 && first.iter().any(|row| row.has_been_read()) {
+    let is_read_draw = |id: Id| {
+        tape.var(id).has_been_read() && tape.with_graph(|graph| graph.op(id) == Op::Random)
+    };
+    let was_read =
+        first.iter().any(|row| row.has_been_read()) || (start..tape.len() as Id).any(is_read_draw);
+    if rows > 0 && was_read {
         let all: Vec<_> = [outputs].into_iter().chain((1..rows).map(|n| f(&row(n).1))).collect();
         let stack = |output: usize| {
             let parts: Vec<_> = all.iter().map(|row| with_lead(row[output], 1)).collect();

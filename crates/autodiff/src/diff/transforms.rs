@@ -104,7 +104,8 @@ pub fn hvp<'t, T: Float>(
 /// What `f` gives for each row of the `batches`, stacked along a new first axis.
 ///
 /// `f` is called once, and each of its ops then runs on all rows together. Each row draws its own
-/// random numbers. If `f` reads a value that depends on its row, it is called for every row.
+/// random numbers. If `f` reads a value that depends on its row or on those numbers, it is called
+/// for every row.
 ///
 /// ```
 /// use tapegrad_autodiff::{Tape, grad, tensor, vmap};

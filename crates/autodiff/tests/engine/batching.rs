@@ -176,3 +176,10 @@ fn a_fault_is_traced_to_the_line_inside_the_function() {
     let fault = vmap([tape.input(&tensor![1.0, -1.0])], root).find_fault().unwrap();
     assert_eq!((&*fault.op, fault.location.line(), fault.backward), ("sqrt", line, false));
 }
+
+#[test]
+fn each_row_branches_on_a_random_number_of_its_own() {
+    let tape = Tape::<f64>::new();
+    let signs = vmap([tape.ones([64])], |[x]| if tape.rand([]).item() < 0.5 { x } else { -x });
+    assert!(signs.to_vec().contains(&1.0) && signs.to_vec().contains(&-1.0), "{signs}");
+}
