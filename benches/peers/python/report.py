@@ -124,10 +124,15 @@ def same_work(results: dict) -> str:
 def memory(results: dict) -> str:
     lines = []
     for workload, row in results.items():
-        cells = [f"{row[name] / 1e6:.1f}" if name in row else "" for name in ("tapegrad", "torch")]
-        share = f"{row['tapegrad'] / row['torch']:.0%}" if all(cells) else ""
-        lines.append([f"`{workload}`", *cells, share])
+        if len(row) == 2:
+            ours, theirs, cells = row["tapegrad"], row["torch"], [f"`{workload}`"]
+            whole = ours["peak"], theirs["peak"] - theirs["idle"]
+            own = ours["peak"] - ours["ready"], theirs["peak"] - theirs["ready"]
+            for a, b in whole, own:
+                cells += [f"{a / 1e6:.1f}", f"{b / 1e6:.1f}", f"{a / b:.0%}"]
+            lines.append(cells)
     header = ["Workload", "tapegrad, whole process", "PyTorch, above idle", "Share"]
+    header += ["tapegrad, the workload", "PyTorch, the workload", "Share"]
     return markdown(header, lines) + "\n\nPeak resident megabytes."
 
 

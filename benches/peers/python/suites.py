@@ -14,6 +14,7 @@ from workloads import PREDICTION, RATE
 
 SAME_WORK_STEPS = 20
 SAME_WORK_RATES = {"sgd": 0.1, "adam": 1e-3}
+SMALLEST_WORKLOAD = "1-1:relu:mse:sgd:1"
 SCALAR_NODES = 1_000_000
 HOPELESS_TO_COMPILE = 5
 NOISE = 1.3
@@ -130,9 +131,11 @@ class Suites:
                 (idle,) = worker.ask("peak-bytes")
                 worker.train(workload, self.file, RATE)
                 worker.run(2 * workloads.BATCHES)
-                row["torch"] = int(worker.ask("peak-bytes")[0]) - int(idle)
+                peak = int(worker.ask("peak-bytes")[0])
+            row["torch"] = {"peak": peak, "idle": timing.torch_idle_bytes(), "ready": int(idle)}
         if "tapegrad" in self.contenders:
-            row["tapegrad"] = timing.tapegrad_peak_bytes(workload)
+            peak, ready = map(timing.tapegrad_peak_bytes, [workload, SMALLEST_WORKLOAD])
+            row["tapegrad"] = {"peak": peak, "ready": ready}
 
     def extras(self, task: str) -> dict:
         row = self.results.setdefault("extras", {}).setdefault(task, {})

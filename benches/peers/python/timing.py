@@ -127,6 +127,12 @@ def tapegrad_peak_bytes(workload: str) -> int:
     return peak
 
 
+def torch_idle_bytes() -> int:
+    """The peak of a process that has only imported PyTorch."""
+    script = "import torch, worker; print(worker.peak_bytes())"
+    return int(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent))
+
+
 def best(row: dict, contenders: list[str]) -> dict | None:
     """The fastest figure among `contenders`, on any number of cores, and whose it is."""
     figures = [cell | {"by": name} for name in contenders for cell in row.get(name, {}).values()]

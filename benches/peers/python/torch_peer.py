@@ -3,7 +3,7 @@
 from itertools import cycle, pairwise
 
 import torch
-import torch._dynamo  # Optimizers import it on first use; it belongs to the idle process's memory.
+import torch._dynamo  # Optimizers import it on first use; `memory` counts that apart.
 from torch import nn
 from torch.compiler import is_compiling
 from torch.func import jvp

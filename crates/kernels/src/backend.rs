@@ -15,6 +15,8 @@ pub trait Backend<T>: Sync {
     /// A rough cost, by which to choose among programs that compute the same. It depends on the
     /// shapes and the kind of processor alone.
     fn estimate(&self, program: &Program) -> f64;
+    /// How many numbers its vectors hold.
+    fn lanes(&self) -> usize;
     /// Checks one instruction and chooses its kernel.
     fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>>;
     /// One function of one number, with the same bits as an instruction gives.

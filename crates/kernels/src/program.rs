@@ -20,7 +20,7 @@ pub struct Instruction {
 }
 
 /// The kinds of loop nest. A loop is *summed* when the destination's stride along it is zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// `out = formula(sources)`. A source may be the destination itself.
     Map(Formula),

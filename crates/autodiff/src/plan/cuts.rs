@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::Numbers;
 use super::flow::{Flow, Role, Value};
 use super::rows::Turned;
 
@@ -24,10 +25,10 @@ pub(super) struct Cut {
 }
 
 /// The cut of each stage, unless it is best run whole.
-pub(super) fn choose(flow: &Flow<'_>, number_size: usize, turned: Turned) -> Vec<Option<Cut>> {
+pub(super) fn choose(flow: &Flow<'_>, numbers: Numbers, turned: Turned) -> Vec<Option<Cut>> {
     let count = flow.values.iter().map(|value| value.stage + 1).max().unwrap_or(0);
     let mut stages: Vec<_> =
-        (0..count).map(|_| Stage { flow, number_size, working: vec![], read: vec![] }).collect();
+        (0..count).map(|_| Stage { flow, numbers, working: vec![], read: vec![] }).collect();
     for value in flow.values.iter().filter(|value| value.role != Role::Whole) {
         stages[value.stage].working.extend(Some(value).filter(|value| !value.is_free()));
         stages[value.stage].read.extend(&value.inputs);
@@ -52,7 +53,7 @@ pub(super) fn choose(flow: &Flow<'_>, number_size: usize, turned: Turned) -> Vec
 /// A stage that could run in blocks.
 struct Stage<'a, 'g> {
     flow: &'a Flow<'g>,
-    number_size: usize,
+    numbers: Numbers,
     /// Its values that take instructions.
     working: Vec<&'a Value<'g>>,
     /// The values that any of its own read.
@@ -66,7 +67,7 @@ impl<'g> Stage<'_, 'g> {
         if count < 2 || (effort > SHARED_EFFORT * count && !self.shares_values()) {
             return None;
         }
-        let fitting = BLOCK_BYTES / (self.row_len() * self.number_size).max(1);
+        let fitting = BLOCK_BYTES / (self.row_len() * self.numbers.size).max(1);
         let (least, unit) = (self.least_rows(), self.unit(turned, fitting));
 
         // Each group adds a copy of the sums to clear and merge, which must stay a small share.
@@ -125,7 +126,7 @@ impl<'g> Stage<'_, 'g> {
         }
         let least = (PRODUCT_ROWS * weights).div_ceil((products / flow.rows).max(1));
         // Weights that outweigh a block's values crowd them out of the cache, and take more.
-        let crowded = weights * self.number_size > 4 * BLOCK_BYTES
+        let crowded = weights * self.numbers.size > 4 * BLOCK_BYTES
             && weights > least.saturating_mul(self.row_len());
         if crowded { 2 * least } else { least }
     }
@@ -135,7 +136,7 @@ impl<'g> Stage<'_, 'g> {
     fn unit(&self, turned: Turned, fitting: usize) -> usize {
         let (flow, working) = (self.flow, || self.working.iter().copied());
         if working().any(|value| turned.includes(flow, value)) {
-            if flow.rows < 32 || fitting < 8 { 8 } else { 16 }
+            if flow.rows < 32 || (fitting < 8 && self.numbers.lanes <= 8) { 8 } else { 16 }
         } else if self.read().chain(working()).any(|value| flow.lies_across(value)) {
             32
         } else {

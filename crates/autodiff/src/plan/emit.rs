@@ -76,10 +76,8 @@ impl Emitter<'_, '_> {
 
     /// The layout of a value that holds its own numbers, at the given shape.
     fn own_layout(&self, value: &Value<'_>, shape: &[usize]) -> Layout {
-        Layout::dense_with_innermost(
-            shape,
-            value.row_axis.filter(|_| self.turned.includes(self.flow, value)),
-        )
+        let turned = value.row_axis.filter(|_| self.turned.includes(self.flow, value));
+        Layout::dense_with_innermost(shape, turned.or(value.by_columns.then_some(0)))
     }
 
     fn lay_out(&mut self, cuts: &[Option<Cut>]) {

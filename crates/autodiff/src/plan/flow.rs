@@ -32,6 +32,8 @@ pub(super) struct Value<'g> {
     pub output: Option<u32>,
     /// The axis along which the batch runs.
     pub row_axis: Option<usize>,
+    /// Whether it is a matrix that lies column by column.
+    pub by_columns: bool,
     pub role: Role,
     /// Even stages run whole and odd ones in blocks.
     pub stage: usize,
@@ -52,6 +54,7 @@ impl<'g> Value<'g> {
             node,
             output: None,
             row_axis: None,
+            by_columns: false,
             role: Role::Whole,
             stage: 0,
         }

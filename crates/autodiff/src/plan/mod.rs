@@ -13,6 +13,7 @@ mod report;
 mod rows;
 mod simplify;
 mod stages;
+mod weights;
 
 pub(crate) use report::Listing;
 pub use report::{Cost, Timing};
@@ -25,6 +26,15 @@ const CONSTANTS: u32 = 0;
 const POOL: u32 = 1;
 const FIRST_TENSOR: u32 = 2;
 
+/// What the passes know of the number type and the processor.
+#[derive(Clone, Copy)]
+struct Numbers {
+    /// The bytes in one.
+    size: usize,
+    /// How many a vector holds.
+    lanes: usize,
+}
+
 pub(crate) struct Plan<T> {
     pub executable: Box<dyn Executable<T>>,
     pub constants: Vec<T>,
@@ -33,8 +43,9 @@ pub(crate) struct Plan<T> {
 
 impl<T: Float> Plan<T> {
     pub fn new(graph: &Graph, outputs: &[Id]) -> Self {
+        let numbers = Numbers { size: size_of::<T>(), lanes: T::backend().lanes() };
         let (emit::Emitted { program, constants, nodes }, cost) =
-            compile(graph, outputs, size_of::<T>(), &|program| T::backend().estimate(program));
+            compile(graph, outputs, numbers, &|program| T::backend().estimate(program));
         let (executable, listing) =
             (T::backend().compile(&program), Listing::new(&program, nodes, cost));
         Self { executable, constants: constants.into_iter().map(T::of).collect(), listing }
@@ -44,7 +55,7 @@ impl<T: Float> Plan<T> {
 fn compile(
     graph: &Graph,
     outputs: &[Id],
-    number_size: usize,
+    numbers: Numbers,
     estimate: &dyn Fn(&Program) -> f64,
 ) -> (emit::Emitted, Cost) {
     let mut flow = simplify::simplify(graph, outputs);
@@ -52,10 +63,11 @@ fn compile(
     fuse::fuse(&mut flow);
     let lowered = |turned| {
         let mut flow = flow.clone();
-        let cuts = stages::schedule(&mut flow, number_size, turned);
+        let cuts = stages::schedule(&mut flow, numbers, turned);
         // Sums over rows that turned out to run whole can take what follows them after all.
         fuse::fuse(&mut flow);
         recompute::recompute(&mut flow);
+        weights::turn(&mut flow, &cuts, turned);
         emit::emit(&flow, &cuts, turned)
     };
     // Only one program is kept at a time, since that of a long graph is large.
@@ -69,7 +81,7 @@ fn compile(
     let mut emitted = lowered(cheapest);
     arena::allocate(&mut emitted.program);
 
-    let bytes = |places: &[Place]| emitted.program.extent_of(places) * number_size;
+    let bytes = |places: &[Place]| emitted.program.extent_of(places) * numbers.size;
     let cost = Cost {
         instructions: emitted.nodes.len(),
         flops: flow.values.iter().map(|value| 2.0 * flow.products(value) as f64).sum(),

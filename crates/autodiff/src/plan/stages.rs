@@ -3,6 +3,7 @@
 use tapegrad_kernels::Formula;
 use tapegrad_kernels::math::Binary;
 
+use super::Numbers;
 use super::cuts::{self, Cut};
 use super::fence::Fence;
 use super::flow::{Flow, Role, Value};
@@ -10,11 +11,7 @@ use super::lower::Work;
 use super::rows::{Split, Turned, split};
 
 /// Gives each value its stage and role, and returns the cut of each stage that has one.
-pub(super) fn schedule(
-    flow: &mut Flow<'_>,
-    number_size: usize,
-    turned: Turned,
-) -> Vec<Option<Cut>> {
+pub(super) fn schedule(flow: &mut Flow<'_>, numbers: Numbers, turned: Turned) -> Vec<Option<Cut>> {
     let uses = flow.uses();
     // Weights of up to this many numbers cost blocks less than a break between stages would.
     let small = (flow.values.iter().map(|value| flow.effort(value)).sum::<usize>() / 64)
@@ -25,7 +22,7 @@ pub(super) fn schedule(
         let stage = fence.delay(&flow.values[number], role, stage, flow.rows);
         (flow.values[number].role, flow.values[number].stage) = (role, stage);
     }
-    let cuts = cuts::choose(flow, number_size, turned);
+    let cuts = cuts::choose(flow, numbers, turned);
     // Stages without a cut join up, which keeps the order in which the user's code made values.
     let mut first_uncut = 0;
     let joined: Vec<_> = (0..cuts.len())

@@ -13,7 +13,11 @@ mod scratch;
 mod slices;
 mod update;
 
-use nest::Pointers;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use nest::{Nest, Pointers};
+use rustc_hash::FxHashMap;
 
 use crate::backend::{Backend, Executable, Prepared};
 use crate::math::{Binary, Unary};
@@ -58,6 +62,23 @@ fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
     }
 }
 
+/// One kernel for all instructions with the same loops. An unrolled loop has thousands of those,
+/// and kernels of their own would not stay in cache.
+#[derive(Default)]
+struct Kernels<T>(RefCell<FxHashMap<(Kind, Nest), Shared<T>>>);
+
+type Shared<T> = Arc<dyn Kernel<T>>;
+
+impl<T: Element> Kernels<T> {
+    fn of(&self, instruction: &Instruction) -> Shared<T> {
+        let (mut known, loops) = (self.0.borrow_mut(), nest::axes_of(instruction));
+        known
+            .entry((instruction.kind, loops))
+            .or_insert_with(|| prepare(instruction).into())
+            .clone()
+    }
+}
+
 /// An instruction outside any program.
 struct Single<T> {
     kernel: Box<dyn Kernel<T>>,
@@ -94,8 +115,9 @@ impl<T: Element> Backend<T> for Cpu {
     }
 
     fn estimate(&self, program: &Program) -> f64 {
+        let kernels = Kernels::<T>::default();
         let cycles = |list: &[Instruction]| {
-            list.iter().map(|it| prepare::<T>(it).cycles() as f64).sum::<f64>()
+            list.iter().map(|it| kernels.of(it).cycles() as f64).sum::<f64>()
         };
         let stage = |stage: &Stage| match stage {
             Stage::Whole(instruction) => cycles(std::slice::from_ref(instruction)),
@@ -109,6 +131,10 @@ impl<T: Element> Backend<T> for Cpu {
             Stage::Call(_) => 0.0,
         };
         program.stages.iter().map(stage).sum()
+    }
+
+    fn lanes(&self) -> usize {
+        crate::simd::lanes::<T>()
     }
 
     fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>> {

@@ -11,7 +11,7 @@ use crate::threads;
 pub(super) const OPERANDS: usize = 5;
 
 /// One loop, with each operand's stride along it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Axis {
     pub len: usize,
     pub strides: [usize; OPERANDS],

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::nest::{OPERANDS, Pointers};
 
-use super::{Kernel, check, prepare};
+use super::{Kernels, Shared, check};
 use crate::backend::{Bindings, Callee, Executable, Loan};
 use crate::program::{Buffer, Instruction, Place, Program, Span, Stage};
 use crate::simd::Element;
@@ -34,7 +34,7 @@ struct Address {
 type Range = (Address, usize);
 
 struct Step<T> {
-    kernel: Box<dyn Kernel<T>>,
+    kernel: Shared<T>,
     addresses: SmallVec<[Address; OPERANDS]>,
     /// Its place among the program's instructions.
     number: usize,
@@ -104,7 +104,7 @@ impl<T: Element> Compiled<T> {
                 advance,
             }
         };
-        let count = std::cell::Cell::new(0);
+        let (kernels, count) = (Kernels::default(), std::cell::Cell::new(0));
         let next_number = || count.replace(count.get() + 1);
         let step = |instruction: &Instruction| {
             let addresses = instruction
@@ -112,7 +112,7 @@ impl<T: Element> Compiled<T> {
                 .iter()
                 .map(|it| address(it.buffer, it.offset, it.advance))
                 .collect();
-            Step { kernel: prepare(instruction), addresses, number: next_number() }
+            Step { kernel: kernels.of(instruction), addresses, number: next_number() }
         };
         let part = |stage: &Stage| match stage {
             Stage::Whole(instruction) => Part::Whole(step(instruction)),
