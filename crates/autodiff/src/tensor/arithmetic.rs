@@ -27,13 +27,16 @@ impl<T: Float> Tensor<T> {
         Tensor::from_fn(self.shape(), |i| U::of(values[i].as_f64()))
     }
 
-    /// The position of the first largest value along the last axis, for each row.
+    /// The position of the first largest value along the last axis, for each row. NaN counts as
+    /// the largest, as in [`Var::argmax`](crate::Var::argmax).
     #[track_caller]
     pub fn argmax_rows(&self) -> Vec<usize> {
         let width = self.shape().last().copied().unwrap_or(0);
         assert!(width > 0, "argmax_rows: the shape {:?} has no columns", self.shape());
-        let best =
-            |row: &[T]| (1..width).fold(0, |best, i| if row[i] > row[best] { i } else { best });
+        let beats = |a: T, b: T| a > b || (a.is_nan() && !b.is_nan());
+        let best = |row: &[T]| {
+            (1..width).fold(0, |best, i| if beats(row[i], row[best]) { i } else { best })
+        };
         self.values().chunks(width).map(best).collect()
     }
 }
