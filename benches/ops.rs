@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 
 use tapegrad::prelude::*;
 
+/// A slow spell of the machine outlasts one timing, so each side's best of this many counts.
+const ROUNDS: usize = 3;
+
 type Op = for<'t> fn(&[Var<'t>], &[usize]) -> Var<'t>;
 
 /// The shapes of an op's operands, small and large.
@@ -180,7 +183,7 @@ fn report(name: &str, shapes: &[&[usize]], op: Op, large: bool, strided: bool) {
 fn main() {
     let words: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for &(name, shapes, op) in OPS.iter().chain(LINALG) {
+    for &(name, shapes, op) in (0..ROUNDS).flat_map(|_| OPS.iter().chain(LINALG)) {
         if words.is_empty() || words.iter().any(|word| word == name) {
             for (large, strided) in [(false, false), (false, true), (true, false), (true, true)] {
                 report(name, shapes[usize::from(large)], op, large, strided);

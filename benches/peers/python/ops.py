@@ -133,9 +133,14 @@ def microseconds(case: dict) -> float:
 
 def main():
     with open(sys.argv[1]) as lines:
-        cases = [json.loads(line) for line in lines]
-    for case in cases:
+        timings = [json.loads(line) for line in lines]
+    best = {}
+    for case in timings:
         case["torch"] = microseconds(case)
+        first = best.setdefault((case["op"], case["large"], case["strided"]), case)
+        first |= {side: min(first[side], case[side]) for side in ("us", "torch")}
+    cases = list(best.values())
+    for case in cases:
         case["speed"] = case["torch"] / case["us"]
     print(f"{'µs: tapegrad, PyTorch':<22}" + "".join(
         f"{size + layout:>22}" for size in ("small", "large") for layout in ("", ", strided")

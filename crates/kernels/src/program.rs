@@ -70,6 +70,8 @@ pub enum Formula {
     Chain(Unary),
     /// `a · b + c`.
     MulAdd,
+    /// `f(a, b) · c` for a function that [is a factor](Binary::is_factor). Zero beats NaN in the product.
+    Times(Binary),
 }
 
 /// A way to fold many numbers into one.

@@ -208,6 +208,7 @@ fn is_switch(op: Op) -> bool {
             op,
             Op::Unary(Unary::Relu | Unary::Abs)
                 | Op::Binary(Binary::Maximum | Binary::Minimum | Binary::Clip | Binary::Huber)
+                | Op::Binary(Binary::Leaky | Binary::LeakySlope)
                 | Op::Reduce { by: Reduction::Max | Reduction::FirstMax | Reduction::Min, .. }
         )
 }
@@ -219,6 +220,9 @@ fn branch(graph: &Graph, values: &Values<f64>, id: Id) -> Tensor<f64> {
     let order = |a: f64, b: f64| f64::from(i8::from(a > b) - i8::from(a < b));
     match graph.op(id) {
         op if is_stepwise(op) => value,
+        Op::Binary(Binary::Leaky | Binary::LeakySlope) => {
+            input(0).broadcast_to(value.shape()).map(|x| order(x, 0.0))
+        }
         Op::Binary(function) => {
             let [a, b] = [0, 1].map(|i| input(i).broadcast_to(value.shape()));
             let is_even = matches!(function, Binary::Clip | Binary::Huber);

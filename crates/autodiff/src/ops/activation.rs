@@ -1,6 +1,7 @@
-//! Activations that are made of other ops. Those with a kernel of their own are elementwise ops.
+//! Activations that take a setting or are made of other ops. The rest are elementwise ops.
 
 use tapegrad_kernels::Float;
+use tapegrad_kernels::math::Binary;
 
 use crate::tape::{Operand, Var};
 
@@ -8,8 +9,7 @@ impl<'t, T: Float> Var<'t, T> {
     /// `x` above zero and `slope · x` elsewhere. With a parameter for `slope` it is PReLU.
     #[track_caller]
     pub fn leaky_relu(self, slope: impl Operand<'t, T>) -> Self {
-        let positive = self.gt(self.tape.constant(0.0));
-        self * (positive.logical_not() * slope + positive)
+        self.binary(Binary::Leaky, slope.on(self.tape))
     }
 
     /// `x` above zero and `alpha · (eˣ - 1)` elsewhere.

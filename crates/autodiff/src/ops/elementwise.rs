@@ -109,6 +109,10 @@ pub(super) fn binary_rule<'t, T: Float>(
         // A tie shares the gradient equally.
         (Binary::Maximum, _) => (other.lt(own) + other.le(own)) * number(0.5),
         (Binary::Minimum, _) => (own.lt(other) + own.le(other)) * number(0.5),
+        (Binary::Leaky, 0) => a.binary(Binary::LeakySlope, b),
+        (Binary::Leaky, _) => a.le(number(0.0)).mul_or_zero(a),
+        (Binary::LeakySlope, 0) => number(0.0),
+        (Binary::LeakySlope, _) => a.le(number(0.0)),
         (Binary::Clip, 0) => a.abs().le(b),
         (Binary::Clip, _) => b.lt(a.abs()) * a.sign(),
         (Binary::Huber, 0) => a.binary(Binary::Clip, b),

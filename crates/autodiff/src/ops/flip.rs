@@ -22,8 +22,9 @@ impl<T: Float> External<T> for ReverseRows {
     fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]) {
         let row = Slab::around(shapes[0].len() - 1, &shapes[0]);
         fill_each(output, row.len, row.len, |number, out, _: &mut ()| {
-            out.copy_from_slice(row.of(inputs[0], number));
-            out.reverse();
+            out.iter_mut()
+                .zip(row.of(inputs[0], number).iter().rev())
+                .for_each(|(to, &it)| *to = it);
         });
     }
 

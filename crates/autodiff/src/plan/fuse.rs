@@ -13,8 +13,12 @@ pub(super) fn fuse(flow: &mut Flow<'_>) {
         let outer = &flow.values[number];
         let fused = (0..outer.inputs.len().min(2)).find_map(|side| {
             let inner = &flow.values[outer.inputs[side]];
-            let alone = uses[outer.inputs[side]] == 1 && inner.stage == outer.stage;
-            (alone && matches!(inner.role, Role::Whole | Role::Rows))
+            // A mask made from small values is cheaper to make again than to read.
+            let is_slight = factor(inner).is_some()
+                && inner.inputs.iter().all(|&input| flow.values[input].len() < inner.len());
+            let may_move =
+                (uses[outer.inputs[side]] == 1 || is_slight) && inner.stage == outer.stage;
+            (may_move && matches!(inner.role, Role::Whole | Role::Rows))
                 .then(|| merge(flow, outer, inner, side))?
         });
         if let Some(fused) = fused {
@@ -22,6 +26,12 @@ pub(super) fn fuse(flow: &mut Flow<'_>) {
         }
     }
     flow.prune();
+}
+
+/// The function of a value that is a mask or a slope.
+fn factor(value: &Value<'_>) -> Option<Binary> {
+    let Work::Map(Formula::Binary(function)) = value.work else { return None };
+    function.is_factor().then_some(function)
 }
 
 /// `outer` with its input number `side`, which is `inner`, done in the same instruction.
@@ -61,6 +71,9 @@ fn merge<'g>(
             if same_shape =>
         {
             with(Work::Map(Formula::MulAdd), &[*other], outer.node)
+        }
+        (Work::Map(_), Work::Map(Formula::Binary(Binary::MulOrZero))) if same_shape => {
+            with(Work::Map(Formula::Times(factor(inner)?)), &[*other], outer.node)
         }
         (Work::Scatter(_), Work::Map(Formula::Binary(Binary::Add)))
             if same_shape && inner.inputs.len() == 2 =>

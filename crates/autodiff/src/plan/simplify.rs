@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use smallvec::SmallVec;
 use tapegrad_kernels::math::{Binary, Unary};
-use tapegrad_kernels::{Dims, Formula};
+use tapegrad_kernels::{Dims, Fold, Formula};
 
 use super::flow::{Flow, Value};
 use super::lower::{Source, Work};
@@ -85,7 +85,7 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
                     if own == other && (is_fold || own.len() > 3) { compact } else { full }
                 });
                 let value = Value::new(work, inputs, shape, id);
-                let result = simplifier.add(value);
+                let result = simplifier.add_fold(value);
                 Forms { full: Some(result), compact: result }
             }
             Work::Map(formula) => Forms {
@@ -131,6 +131,18 @@ impl<'g> Simplifier<'g> {
                 values.len() - 1
             },
         )
+    }
+
+    /// The same, but a sum of negated numbers becomes a negated sum, which is less to negate.
+    fn add_fold(&mut self, mut value: Value<'g>) -> usize {
+        let (input, negate) =
+            (&self.flow.values[value.inputs[0]], Work::Map(Formula::Unary(Unary::Negate)));
+        if input.work != negate || !matches!(value.work, Work::Reduce { fold: Fold::Sum, .. }) {
+            return self.add(value);
+        }
+        value.inputs[0] = input.inputs[0];
+        let sum = self.add(value.clone());
+        self.add(Value::new(negate, [sum], &value.shape, value.node))
     }
 
     /// The value of node `id` at its own shape.

@@ -67,7 +67,7 @@ impl<'t, T: Float> Builder<'_, 't, T> {
                 let weight = self.param(&[last, last]);
                 x.matmul(weight).tanh().matmul(weight.t())
             }
-            6 if !self.smooth => x.relu() + twin.maximum(x * 0.5),
+            6 if !self.smooth => x.relu() + twin.maximum(x * 0.5).leaky_relu(0.1),
             7 => x.sigmoid(),
             8 => x.silu() * twin.cos(),
             9 => x * twin + twin,

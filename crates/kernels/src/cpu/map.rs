@@ -44,6 +44,7 @@ struct MulAdd;
 struct Value<F>(PhantomData<F>);
 struct Chain<F>(PhantomData<F>);
 struct Pair<const FUNCTION: usize>;
+struct Times<const FUNCTION: usize>;
 
 expressions! {
     [] Zero: 0, |[any, ..]| any.constant(0.0);
@@ -52,6 +53,7 @@ expressions! {
     [F: Pointwise] Value<F>: 1, |[x, ..]| F::value(x);
     [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| upstream.mul_or_zero(F::slope(x, y));
     [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
+    [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| Binary::value::<FUNCTION, V>(a, b).mul_or_zero(c);
 }
 
 /// Applies an expression to a sheet.
@@ -115,13 +117,19 @@ fn entry_of<T: Element, E: Expression>() -> Entry<Sheet<T>> {
     <Fill<E> as Routine<T>>::entry()
 }
 
-struct BinaryEntry<T>(PhantomData<T>);
+struct BinaryEntry<T, const TIMES: bool>(PhantomData<T>);
 
-impl<T: Element> BinaryVisitor for BinaryEntry<T> {
+impl<T: Element, const TIMES: bool> BinaryVisitor for BinaryEntry<T, TIMES> {
     type Output = Entry<Sheet<T>>;
 
     fn visit<const FUNCTION: usize>() -> Self::Output {
-        entry_of::<T, Pair<FUNCTION>>()
+        if const { !TIMES } {
+            entry_of::<T, Pair<FUNCTION>>()
+        } else if const { Binary::ALL[FUNCTION].is_factor() } {
+            entry_of::<T, Times<FUNCTION>>()
+        } else {
+            panic!("{} is no factor", Binary::ALL[FUNCTION].name())
+        }
     }
 }
 
@@ -132,7 +140,8 @@ macro_rules! define_entry {
                 Formula::Zero => entry_of::<T, Zero>(),
                 Formula::Copy => entry_of::<T, Same>(),
                 Formula::MulAdd => entry_of::<T, MulAdd>(),
-                Formula::Binary(function) => function.visit::<BinaryEntry<T>>(),
+                Formula::Binary(function) => function.visit::<BinaryEntry<T, false>>(),
+                Formula::Times(function) => function.visit::<BinaryEntry<T, true>>(),
                 $($(
                     Formula::Unary(Unary::$Function) => entry_of::<T, Value<pointwise::$Function>>(),
                     Formula::Chain(Unary::$Function) => entry_of::<T, Chain<pointwise::$Function>>(),

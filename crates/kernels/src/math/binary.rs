@@ -42,6 +42,13 @@ macro_rules! binary {
     };
 }
 
+impl Binary {
+    /// Whether it gives masks or slopes, which are mostly made to multiply something.
+    pub const fn is_factor(self) -> bool {
+        matches!(self, Self::Less | Self::LessEqual | Self::Equal | Self::Clip | Self::LeakySlope)
+    }
+}
+
 /// Turns a [`Binary`] known at run time into one known at compile time.
 pub(crate) trait BinaryVisitor {
     type Output;
@@ -62,6 +69,10 @@ binary! {
     Less "lt" "One where `a < b`.": |a, b| a.less(b);
     LessEqual "le" "One where `a ≤ b`.": |a, b| a.indicator(a.le(b));
     Equal "eq" "One where `a = b`.": |a, b| a.indicator(a.eq(b));
+    LeakySlope "leaky_slope" "One where `a` is positive, and `b` elsewhere.":
+        |a, b| V::select(a.constant(0.0).lt(a), a.constant(1.0), b);
+    Leaky "leaky_relu" "`a` where it is positive, and `a · b` elsewhere.":
+        |a, b| V::select(a.constant(0.0).lt(a), a, a * b);
     Clip "clip" "`a`, but no further from zero than `b`.": |a, b| a.minimum(b).maximum(-b);
     Huber "huber" "`a² / 2` as far as `b` from zero, and straight from there on.": |a, b| {
         let slope = a.abs().minimum(b);

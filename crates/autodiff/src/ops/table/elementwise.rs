@@ -108,6 +108,7 @@ pub(super) fn rows() -> Vec<Row> {
         binary!(|a, b| a.binary(Binary::Clip, b.abs()), a.clamp(-b.abs(), b.abs())),
         binary!(|a, b| a.binary(Binary::Huber, b.abs()),
             0.5 * (a * a - (a.abs() - b.abs()).max(0.0).powi(2))),
+        binary!(|a, b| a.binary(Binary::LeakySlope, b), if a > 0.0 { 1.0 } else { b }),
         binary!(|a, b| a.clamp_min(b), a.max(b)),
         binary!(|a, b| a.clamp_max(b), a.min(b)),
         binary!(|a, b| a.leaky_relu(b), if a > 0.0 { a } else { a * b }),

@@ -60,7 +60,8 @@ impl<T: Element> InBlocks<T> {
         let mut streams = ranges(usize::MAX, &|it, advance| {
             block(it, advance).filter(|_| matches!(it.place, Place::Input(_)))
         });
-        streams.truncate(STREAMS);
+        // With few steps there is nothing to overlap, and the processor streams well by itself.
+        streams.truncate(if body.len() < 6 { 0 } else { STREAMS });
         let is_shared = |it: &Buffer, advance| it.place != Place::Local && advance == 0;
         Self {
             reads: if_small(ranges(usize::MAX, &|it, by| is_shared(it, by).then_some(it.len))),
