@@ -75,7 +75,7 @@ fn conversions() {
     assert!(square.is_finite() && !(&square / 0.0).is_finite());
     let scores: Tensor = tensor![[1.0, 5.0, 5.0], [2.0, 0.0, 1.0]];
     assert_eq!(scores.argmax_rows(), [1, 0]);
-    assert_eq!(tensor![[1.0, f64::NAN, 2.0, f64::NAN]].argmax_rows(), [1]);
+    assert_eq!(Tensor::from(vec![1.0, f64::NAN, 2.0, f64::NAN]).argmax_rows(), [1]);
 }
 
 #[test]
