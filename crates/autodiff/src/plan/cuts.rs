@@ -135,12 +135,15 @@ impl<'g> Stage<'_, 'g> {
     /// or after a transpose, must fill cache lines.
     fn unit(&self, turned: Turned, fitting: usize) -> usize {
         let (flow, working) = (self.flow, || self.working.iter().copied());
-        if working().any(|value| turned.includes(flow, value)) {
-            if flow.rows < 32 || (fitting < 8 && self.numbers.lanes <= 8) { 8 } else { 16 }
-        } else if self.read().chain(working()).any(|value| flow.lies_across(value)) {
-            32
-        } else {
-            1
+        let has_turned = working().any(|value| turned.includes(flow, value));
+        let has_across = self.read().chain(working()).any(|value| flow.lies_across(value));
+        match (has_turned, has_across) {
+            // Stripes of a large array need several lines each to be read at full speed.
+            (true, true) if flow.rows >= 512 => 64,
+            (true, _) if flow.rows < 32 || (fitting < 8 && self.numbers.lanes <= 8) => 8,
+            (true, _) => 16,
+            (false, true) => 32,
+            (false, false) => 1,
         }
     }
 }

@@ -10,7 +10,7 @@ use tapegrad_kernels::{Dims, Fold, Formula};
 use super::flow::{Flow, Value};
 use super::lower::{Source, Work};
 use crate::graph::{Ancestry, Graph, Id, Op, Reindex};
-use crate::tensor::shape::broadcast;
+use crate::tensor::shape::{broadcast, count};
 
 /// A node's value, and the form of it that is cheapest to read elementwise, which broadcasts to it.
 #[derive(Clone, Copy)]
@@ -75,14 +75,18 @@ pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
                 let copy = simplifier.add(Value::new(Work::Map(Formula::Copy), [seen], shape, id));
                 Forms { full: Some(seen), compact: copy }
             }
-            // Products cope with a transposed matrix, but not with a transposed image.
-            Work::Reduce { .. } | Work::Contract { .. } => {
-                let is_fold = matches!(work, Work::Reduce { .. });
+            // Such a copy also serves folds, products of images, and gathers that take most of it.
+            Work::Reduce { .. } | Work::Contract { .. } | Work::Gather(_) => {
+                let takes_copy = |own: &[usize]| match work {
+                    Work::Contract { .. } => own.len() > 3,
+                    Work::Gather(_) => count(own) <= 2 * count(shape),
+                    _ => true,
+                };
                 let inputs = sources.iter().map(|input| {
                     let (full, compact) =
                         (simplifier.full(forms[position(*input)], graph, *input), compact(input));
                     let [own, other] = [full, compact].map(|it| &simplifier.flow.values[it].shape);
-                    if own == other && (is_fold || own.len() > 3) { compact } else { full }
+                    if own == other && takes_copy(own) { compact } else { full }
                 });
                 let value = Value::new(work, inputs, shape, id);
                 let result = simplifier.add_fold(value);

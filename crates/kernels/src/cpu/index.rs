@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use super::Kernel;
 use super::nest::{self, Axis, Nest, Pointers};
 use crate::simd::{self, Element, Entry, Routine, Vector, prefetch};
+use crate::threads;
 
 /// How many indices are checked together.
 const BATCH: usize = 512;
@@ -18,6 +19,8 @@ struct Sheet<T> {
     cols: Axis,
     bound: usize,
     pitch: usize,
+    /// The indices whose runs to move.
+    owned: [usize; 2],
 }
 
 /// An index as a number, and whether it is whole and below `bound`.
@@ -87,7 +90,9 @@ impl<T: Element, const SCATTER: bool> Routine<T> for Move<SCATTER> {
     type Args = Sheet<T>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(&Sheet { at, rows, cols, bound, pitch }: &Sheet<T>) {
+    unsafe fn run<V: Vector<Element = T>>(
+        &Sheet { at, rows, cols, bound, pitch, owned }: &Sheet<T>,
+    ) {
         let [to, from, by, ..] = cols.strides;
         let [to_pitch, from_pitch] = if SCATTER { [pitch, 0] } else { [0, pitch] };
         let mut positions = [MaybeUninit::uninit(); BATCH];
@@ -104,7 +109,15 @@ impl<T: Element, const SCATTER: bool> Routine<T> for Move<SCATTER> {
                     for (row, position) in positions.iter().enumerate() {
                         let (Pointers([out, source, ..]), i) =
                             (at.step(&rows, row), position.assume_init());
-                        let later = positions.get(row + AHEAD).map_or(i, |it| it.assume_init());
+                        let is_owned = |i: &usize| (owned[0]..owned[1]).contains(i);
+                        if !is_owned(&i) {
+                            continue;
+                        }
+                        let later = positions
+                            .get(row + AHEAD)
+                            .map(|it| it.assume_init())
+                            .filter(is_owned)
+                            .unwrap_or(i);
                         let later = if SCATTER { out } else { source }.add(later * pitch);
                         (0..cols.len.min(128))
                             .step_by(64 / size_of::<T>())
@@ -149,6 +162,8 @@ pub(super) struct Indexed<T> {
     pitch: usize,
     /// The loop that threads may share.
     shared: Option<usize>,
+    /// Whether they share the indexed places instead, as other instructions on the result do.
+    shares_places: bool,
 }
 
 impl<T: Element> Indexed<T> {
@@ -162,7 +177,16 @@ impl<T: Element> Indexed<T> {
         written.extend(SCATTER.then_some(Axis { len: bound.max(1), strides: [pitch, 0, 0, 0, 0] }));
         let is_distinct = nest::writes_each_once(written.iter().filter(|axis| axis.strides[0] > 0));
         let shared = axes.iter().position(|axis| is_distinct && axis.strides[0] > 0);
-        Self { entry: <Move<SCATTER> as Routine<T>>::entry(), axes, bound, pitch, shared }
+        let shares_places =
+            SCATTER && shared == Some(axes.len() - 1) && axes.last().is_some_and(moves_runs);
+        Self {
+            entry: <Move<SCATTER> as Routine<T>>::entry(),
+            axes,
+            bound,
+            pitch,
+            shared,
+            shares_places,
+        }
     }
 }
 
@@ -177,10 +201,16 @@ impl<T: Element> Kernel<T> for Indexed<T> {
     unsafe fn run(&self, at: &Pointers<T>) {
         let &Self { ref axes, bound, pitch, shared, .. } = self;
         let cycles = if shared.is_some() { self.cycles() } else { 0 };
-        nest::for_each_sheet(axes, shared.unwrap_or(0), cycles, at, |&at, &rows, &cols| {
-            // SAFETY: the caller vouches for the nest, and whatever the indices are, threads write
-            // apart along `shared`.
-            unsafe { (self.entry)(&Sheet { at, rows, cols, bound, pitch }) }
-        });
+        let run = |cycles: usize, owned: [usize; 2]| {
+            nest::for_each_sheet(axes, shared.unwrap_or(0), cycles, at, |&at, &rows, &cols| {
+                // SAFETY: the caller vouches for the nest, and whatever the indices are, threads
+                // write apart, along `shared` or at the indices that they own.
+                unsafe { (self.entry)(&Sheet { at, rows, cols, bound, pitch, owned }) }
+            });
+        };
+        match self.shares_places {
+            true => threads::split(bound, 1, cycles, |part| run(0, [part.start, part.end])),
+            false => run(cycles, [0, bound]),
+        }
     }
 }
