@@ -45,10 +45,9 @@ impl Borrowed {
     /// The items whose places are not among `borrowed`.
     #[inline]
     pub fn others<I>(borrowed: &[Self], items: impl Iterator<Item = I>) -> impl Iterator<Item = I> {
-        let mut borrowed = borrowed.iter().peekable();
-        let kept = items
-            .enumerate()
-            .filter(move |item| borrowed.next_if(|it| it.position == item.0).is_none());
+        let is_borrowed =
+            |position| borrowed.binary_search_by_key(&position, |it| it.position).is_ok();
+        let kept = items.enumerate().filter(move |item| !is_borrowed(item.0));
         kept.map(|item| item.1)
     }
 }

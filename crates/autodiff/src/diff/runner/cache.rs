@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use tapegrad_kernels::threads::Trial;
 use tapegrad_kernels::{Callee, Float, Loan};
 
 use super::Runner;
@@ -29,6 +30,8 @@ pub(super) struct Cached<T> {
     pub borrowed: Vec<Borrowed>,
     /// Computes the rest of the answer.
     pub plan: Plan<T>,
+    /// Its own choice of threads, while another plan is the latest.
+    trial: Trial,
 }
 
 impl<T: Float> Runner<T> {
@@ -50,7 +53,9 @@ impl<T: Float> Runner<T> {
             None => self.find_or_compile(differentiate),
         };
         if position > 0 || self.results.tensors.is_empty() {
+            std::mem::swap(&mut self.trial, &mut self.cache[0].trial);
             self.cache[..=position].rotate_right(1);
+            std::mem::swap(&mut self.trial, &mut self.cache[0].trial);
             let (cached, old) = (&self.cache[0], std::mem::take(&mut self.results.tensors));
             let mut old = old.into_iter();
             let room = |&id: &Id| {
@@ -91,6 +96,7 @@ impl<T: Float> Runner<T> {
                 external_names,
                 borrowed,
                 plan,
+                trial: Trial::default(),
             });
             self.cache.len() - 1
         })

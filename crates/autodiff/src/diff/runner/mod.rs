@@ -129,12 +129,14 @@ impl<T: Float> Runner<T> {
         request.by.clear();
         request.by.extend(bindings.params.entries.iter().filter(trained).map(|entry| entry.1.node));
 
+        if !self.direct {
+            self.select_plan(differentiate);
+        }
         self.trial.start_step();
         let _threads = self.trial.apply();
         let direct_answer = if self.direct {
             Some(self.run_directly(differentiate))
         } else {
-            self.select_plan(differentiate);
             self.run_plan();
             None
         };
