@@ -46,6 +46,15 @@ fn reach(start: usize, moves: impl Iterator<Item = (usize, usize)>) -> usize {
     moves.fold(start, |end, (steps, stride)| end.saturating_add(steps.saturating_mul(stride)))
 }
 
+/// Whether the loops that move an operand, each with its last step and its stride, never bring it
+/// to one place twice.
+pub(super) fn are_distinct(moves: impl IntoIterator<Item = (usize, usize)>) -> bool {
+    let moving = moves.into_iter().filter(|&(steps, stride)| steps > 0 && stride > 0);
+    let mut moves: SmallVec<[_; 8]> = moving.collect();
+    moves.sort_unstable_by_key(|&(_, stride)| stride);
+    (0..moves.len()).all(|i| reach(0, moves[..i].iter().copied()) < moves[i].1)
+}
+
 /// Whether an operand is never touched, because it has no elements.
 fn is_untouched(instruction: &Instruction, number: usize) -> bool {
     let is_factor = matches!(
@@ -101,19 +110,15 @@ pub(super) fn instruction(
         return;
     }
 
-    let mut kept: SmallVec<[_; 8]> =
-        moves(instruction, 0).filter(|&(steps, _)| steps > 0).collect();
+    let kept: SmallVec<[_; 8]> = moves(instruction, 0).filter(|&(steps, _)| steps > 0).collect();
     let sound = match kind {
         Kind::Map(_) | Kind::Gather { .. } => kept.iter().all(|&(_, stride)| stride > 0),
         Kind::Scatter { .. } => true,
         Kind::Random => extents.len() == 1 && kept.iter().all(|&(_, stride)| stride == 1),
         Kind::Reduce(_) | Kind::Contract { .. } => {
             // Each result has its own place, and what is read once for it stays put along sums.
-            kept.retain(|&mut (_, stride)| stride > 0);
-            kept.sort_unstable_by_key(|&(_, stride)| stride);
-            let distinct = (0..kept.len()).all(|i| reach(0, kept[..i].iter().copied()) < kept[i].1);
             let mut summed = (0..extents.len()).filter(|&i| out.strides[i] == 0 && extents[i] != 1);
-            distinct
+            are_distinct(kept)
                 && summed.all(|i| operands.iter().skip(3).all(|operand| operand.strides[i] == 0))
         }
     };

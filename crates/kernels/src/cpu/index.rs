@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::Kernel;
+use super::check::are_distinct;
 use super::nest::{self, Axis, Nest, Pointers};
 use crate::simd::{self, Element, Entry, Routine, Vector, prefetch};
 use crate::threads;
@@ -173,9 +174,9 @@ impl<T: Element> Indexed<T> {
         while axes.len() < 2 {
             axes.insert(0, Axis::UNIT);
         }
-        let mut written = axes.clone();
-        written.extend(SCATTER.then_some(Axis { len: bound.max(1), strides: [pitch, 0, 0, 0, 0] }));
-        let is_distinct = nest::writes_each_once(written.iter().filter(|axis| axis.strides[0] > 0));
+        let loops = axes.iter().map(|axis| (axis.len - 1, axis.strides[0]));
+        let is_distinct =
+            are_distinct(loops.chain(SCATTER.then_some((bound.saturating_sub(1), pitch))));
         let shared = axes.iter().position(|axis| is_distinct && axis.strides[0] > 0);
         let shares_places =
             SCATTER && shared == Some(axes.len() - 1) && axes.last().is_some_and(moves_runs);

@@ -130,13 +130,6 @@ pub(super) fn separates_writes(axes: &[Axis], number: usize) -> bool {
     axes.iter().map(reach).sum::<usize>() - reach(&axes[number]) < axes[number].strides[0]
 }
 
-/// Whether every point of these loops writes a place of its own.
-pub(super) fn writes_each_once<'a>(axes: impl Iterator<Item = &'a Axis>) -> bool {
-    let mut axes: Nest = axes.copied().filter(|axis| axis.len > 1).collect();
-    axes.sort_by_key(|axis| axis.strides[0]);
-    (0..axes.len()).all(|number| separates_writes(&axes[..=number], number))
-}
-
 /// Calls `body` with the last two loops at every point of the others. If `cycles` of work merit
 /// it, threads share loop number `shared`.
 #[inline(always)]
