@@ -178,8 +178,10 @@ impl<T: Element> Indexed<T> {
         let is_distinct =
             are_distinct(loops.chain(SCATTER.then_some((bound.saturating_sub(1), pitch))));
         let shared = axes.iter().position(|axis| is_distinct && axis.strides[0] > 0);
-        let shares_places =
-            SCATTER && shared == Some(axes.len() - 1) && axes.last().is_some_and(moves_runs);
+        let shares_places = SCATTER
+            && pitch > 0
+            && shared == Some(axes.len() - 1)
+            && axes.last().is_some_and(moves_runs);
         Self {
             entry: <Move<SCATTER> as Routine<T>>::entry(),
             axes,
