@@ -1,10 +1,11 @@
 //! What a device offers to the rest of the engine.
 
+use std::slice::IterMut;
 use std::sync::atomic::AtomicU64;
 
 use crate::math::{Binary, Unary};
 use crate::program::{Instruction, Program};
-use crate::update::{Product, Update};
+use crate::update::{Gradient, Update};
 
 /// Runs instructions on numbers of type `T`.
 ///
@@ -32,13 +33,11 @@ pub trait Backend<T>: Sync {
     /// Whether no value, times `scale`, is NaN or infinite.
     fn all_finite(&self, values: &[T], scale: T) -> bool;
     /// Moves `weights` against `gradient`. `state` holds [`crate::Rule::moments`] values a weight.
-    fn update(&self, update: &Update, weights: &mut [T], gradient: &[T], state: &mut [T]);
-    /// The same, for a matrix of weights whose gradient is a thin product.
-    fn update_by_product(
+    fn update(
         &self,
         update: &Update,
         weights: &mut [T],
-        gradient: Product<'_, T>,
+        gradient: Gradient<'_, T>,
         state: &mut [T],
     );
 }
@@ -74,10 +73,24 @@ pub trait Callee<T> {
     fn call(&self, function: u32, inputs: &[&[T]], output: &mut [T]);
 }
 
+/// Memory that a program addresses.
+pub(crate) struct Memory<T> {
+    /// Valid only during a run.
+    pub start: *mut T,
+    /// How much of it the program needs.
+    pub len: usize,
+}
+
+// SAFETY: the address is followed only during the run that set it, by a checked program.
+unsafe impl<T> Send for Memory<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Memory<T> {}
+
 /// Collects the slices that are lent to a run.
 pub struct Loan<'a, 'list, T> {
-    pub(crate) inputs: &'list mut Vec<(*mut T, usize)>,
-    pub(crate) outputs: &'list mut Vec<(*mut T, usize)>,
+    /// The memories that have not been lent yet.
+    pub(crate) inputs: IterMut<'list, Memory<T>>,
+    pub(crate) outputs: IterMut<'list, Memory<T>>,
     // Invariant in `'a`, so that a shorter borrow cannot be passed off as a long one.
     pub(crate) borrows: std::marker::PhantomData<&'a mut &'a mut [T]>,
 }
@@ -86,12 +99,22 @@ impl<'a, T> Loan<'a, '_, T> {
     /// Lends the next input.
     #[inline]
     pub fn input(&mut self, values: &'a [T]) {
-        self.inputs.push((values.as_ptr().cast_mut(), values.len()));
+        Self::fill(&mut self.inputs, std::ptr::from_ref(values).cast_mut());
     }
 
     /// Lends the next output.
     #[inline]
     pub fn output(&mut self, values: &'a mut [T]) {
-        self.outputs.push((values.as_mut_ptr(), values.len()));
+        Self::fill(&mut self.outputs, values);
+    }
+
+    #[inline]
+    fn fill(memories: &mut IterMut<'_, Memory<T>>, values: *mut [T]) {
+        // A memory that is refused stays to be lent, even if the panic is caught.
+        let needed = memories.as_slice().first().map_or(0, |memory| memory.len);
+        assert!(values.len() >= needed, "an input or output is too short");
+        if let Some(memory) = memories.next() {
+            memory.start = values.cast();
+        }
     }
 }

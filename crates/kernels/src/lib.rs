@@ -24,4 +24,4 @@ pub use program::{
     Program, RANDOM_KEY_LEN, Span, Stage, random_key,
 };
 pub use simd::{Level, peak_gflops};
-pub use update::{Product, Rule, Update};
+pub use update::{Gradient, Product, Rule, Update};

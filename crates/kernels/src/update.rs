@@ -67,6 +67,15 @@ impl Rule {
     }
 }
 
+/// What weights move against.
+#[derive(Clone, Copy, Debug)]
+pub enum Gradient<'a, T> {
+    /// A number for each weight.
+    Whole(&'a [T]),
+    /// For a matrix of weights: a thin product that has not been multiplied out.
+    Factors(Product<'a, T>),
+}
+
 /// A matrix given as `leftᵀ · right`: the sum of a few outer products.
 #[derive(Clone, Copy, Debug)]
 pub struct Product<'a, T> {

@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use super::Kernel;
 use super::check::sources_of;
 use super::copy::{CopyMatrix, Transfer};
+use super::expression::{self, Expression};
 use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
-use crate::math::{Binary, BinaryVisitor, Pointwise, Unary, pointwise};
+use crate::math::{Binary, Unary};
 use crate::program::Formula;
 use crate::simd::{self, Element, Entry, MAX_LANES, Routine, Vector};
 
@@ -17,43 +18,6 @@ struct Sheet<T> {
     at: *const Pointers<T>,
     rows: *const Axis,
     cols: *const Axis,
-}
-
-/// A formula, known at compile time.
-trait Expression {
-    const SOURCES: usize;
-    fn evaluate<V: Vector>(sources: [V; 3]) -> V;
-}
-
-macro_rules! expressions {
-    ($([$($generics:tt)*] $Name:ty: $count:literal, |$sources:pat_param| $value:expr;)*) => {$(
-        impl<$($generics)*> Expression for $Name {
-            const SOURCES: usize = $count;
-
-            #[inline(always)]
-            fn evaluate<V: Vector>($sources: [V; 3]) -> V {
-                $value
-            }
-        }
-    )*};
-}
-
-struct Zero;
-struct Same;
-struct MulAdd;
-struct Value<F>(PhantomData<F>);
-struct Chain<F>(PhantomData<F>);
-struct Pair<const FUNCTION: usize>;
-struct Times<const FUNCTION: usize>;
-
-expressions! {
-    [] Zero: 0, |[any, ..]| any.constant(0.0);
-    [] Same: 1, |[x, ..]| x;
-    [] MulAdd: 3, |[a, b, c]| a.mul_add(b, c);
-    [F: Pointwise] Value<F>: 1, |[x, ..]| F::value(x);
-    [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| upstream.mul_or_zero(F::slope(x, y));
-    [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
-    [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| Binary::value::<FUNCTION, V>(a, b).mul_or_zero(c);
 }
 
 /// Applies an expression to a sheet.
@@ -113,45 +77,18 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
     }
 }
 
-fn entry_of<T: Element, E: Expression>() -> Entry<Sheet<T>> {
-    <Fill<E> as Routine<T>>::entry()
-}
+fn entry<T: Element>(formula: Formula) -> Entry<Sheet<T>> {
+    struct Filling<T>(PhantomData<T>);
 
-struct BinaryEntry<T, const TIMES: bool>(PhantomData<T>);
+    impl<T: Element> expression::Visitor for Filling<T> {
+        type Output = Entry<Sheet<T>>;
 
-impl<T: Element, const TIMES: bool> BinaryVisitor for BinaryEntry<T, TIMES> {
-    type Output = Entry<Sheet<T>>;
-
-    fn visit<const FUNCTION: usize>() -> Self::Output {
-        if const { !TIMES } {
-            entry_of::<T, Pair<FUNCTION>>()
-        } else if const { Binary::ALL[FUNCTION].is_factor() } {
-            entry_of::<T, Times<FUNCTION>>()
-        } else {
-            panic!("{} is no factor", Binary::ALL[FUNCTION].name())
+        fn visit<E: Expression>(self) -> Self::Output {
+            <Fill<E> as Routine<T>>::entry()
         }
     }
+    expression::visit(formula, Filling(PhantomData))
 }
-
-macro_rules! define_entry {
-    ($($group:ident { $($Function:ident $method:ident $doc:literal,)* })*) => {
-        fn entry<T: Element>(formula: Formula) -> Entry<Sheet<T>> {
-            match formula {
-                Formula::Zero => entry_of::<T, Zero>(),
-                Formula::Copy => entry_of::<T, Same>(),
-                Formula::MulAdd => entry_of::<T, MulAdd>(),
-                Formula::Binary(function) => function.visit::<BinaryEntry<T, false>>(),
-                Formula::Times(function) => function.visit::<BinaryEntry<T, true>>(),
-                $($(
-                    Formula::Unary(Unary::$Function) => entry_of::<T, Value<pointwise::$Function>>(),
-                    Formula::Chain(Unary::$Function) => entry_of::<T, Chain<pointwise::$Function>>(),
-                )*)*
-            }
-        }
-    };
-}
-
-crate::with_unary_functions!(define_entry);
 
 /// Evaluates a formula on single numbers.
 pub(super) fn on_numbers<T: Element>(formula: Formula, mut sources: [T; 3]) -> T {

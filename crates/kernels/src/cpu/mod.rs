@@ -3,6 +3,7 @@
 mod check;
 mod contract;
 mod copy;
+mod expression;
 mod index;
 mod map;
 mod nest;
@@ -23,7 +24,7 @@ use crate::backend::{Backend, Executable, Prepared};
 use crate::math::{Binary, Unary};
 use crate::program::{Formula, Instruction, Kind, Operand, Program, Stage};
 use crate::simd::Element;
-use crate::update::{Product, Update};
+use crate::update::{Gradient, Update};
 
 /// An instruction with its loops ordered and its routines chosen.
 trait Kernel<T>: Send + Sync {
@@ -173,17 +174,16 @@ impl<T: Element> Backend<T> for Cpu {
         update::all_finite(values, scale)
     }
 
-    fn update(&self, update: &Update, weights: &mut [T], gradient: &[T], state: &mut [T]) {
-        update::apply(update, weights, gradient, state);
-    }
-
-    fn update_by_product(
+    fn update(
         &self,
         update: &Update,
         weights: &mut [T],
-        gradient: Product<'_, T>,
+        gradient: Gradient<'_, T>,
         state: &mut [T],
     ) {
-        contract::update::apply(update, weights, gradient, state);
+        match gradient {
+            Gradient::Whole(gradient) => update::apply(update, weights, gradient, state),
+            Gradient::Factors(product) => contract::update::apply(update, weights, product, state),
+        }
     }
 }

@@ -2,14 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::nest::{Axis, Pointers};
 use crate::simd::{Element, Entry, Routine, Vector};
 use crate::threads;
 use crate::update::{Rule, Update};
 
 /// A run of weights, their gradients and up to two moments of each.
 struct Run<T> {
-    at: Pointers<T>,
+    at: [*mut T; 4],
     len: usize,
     update: *const Update,
 }
@@ -19,7 +18,7 @@ struct Run<T> {
 macro_rules! for_vectors {
     ($run:expr, $count:literal, |$values:ident| $body:block) => {{
         let mut $values = [V::splat(T::zero()); $count];
-        let (at, len, mut start) = ($run.at.0, $run.len, 0);
+        let (at, len, mut start) = ($run.at, $run.len, 0);
         while start + V::LANES <= len {
             for i in 0..$count {
                 $values[i] = V::load(at[i].add(start));
@@ -111,10 +110,13 @@ impl<T: Element> Routine<T> for Step {
 pub(super) struct Stepper<'a, T> {
     update: &'a Update,
     entry: Entry<Run<T>>,
-    /// The weights, a place for the gradient, and the moments.
-    at: Pointers<T>,
+    weights: *mut T,
+    state: *mut T,
     len: usize,
 }
+
+// SAFETY: it stands for two exclusive borrows, and `step` has its callers keep threads apart.
+unsafe impl<T> Sync for Stepper<'_, T> {}
 
 impl<'a, T: Element> Stepper<'a, T> {
     #[inline(always)]
@@ -126,12 +128,12 @@ impl<'a, T: Element> Stepper<'a, T> {
             state.len()
         );
         let (weights, state) = (weights.as_mut_ptr(), state.as_mut_ptr());
-        let at = Pointers([weights, weights, state, state.wrapping_add(len), state]);
-        Self { update, entry: <Step as Routine<T>>::entry(), at, len }
+
+        Self { update, entry: <Step as Routine<T>>::entry(), weights, state, len }
     }
 
     pub fn weights(&self) -> *mut T {
-        self.at.0[0]
+        self.weights
     }
 
     pub fn cycles(&self) -> usize {
@@ -142,13 +144,14 @@ impl<'a, T: Element> Stepper<'a, T> {
     /// `gradient` has `len` numbers, and the weights from `first` on are there and are this thread's.
     #[inline(always)]
     pub unsafe fn step(&self, first: usize, gradient: *const T, len: usize) {
-        let mut at = self.at.step(&Axis { len, strides: [1; 5] }, first);
-        at.0[1] = gradient.cast_mut();
+        let (weights, moments) = (self.weights.wrapping_add(first), self.state.wrapping_add(first));
+        let at = [weights, gradient.cast_mut(), moments, moments.wrapping_add(self.len)];
         // SAFETY: passed on from the caller. The gradient is only read.
         unsafe { (self.entry)(&Run { at, len, update: self.update }) }
     }
 }
 
+#[inline(always)]
 pub(super) fn apply<T: Element>(
     update: &Update,
     weights: &mut [T],

@@ -33,9 +33,10 @@ macro_rules! binary {
             }
 
             /// Calls `visitor` with this function as a constant.
-            pub(crate) fn visit<Visitor: BinaryVisitor>(self) -> Visitor::Output {
+            #[inline(always)]
+pub(crate) fn visit<Visitor: BinaryVisitor>(self, visitor: Visitor) -> Visitor::Output {
                 match self {
-                    $(Self::$Function => Visitor::visit::<{ Self::$Function as usize }>(),)*
+                    $(Self::$Function => visitor.visit::<{ Self::$Function as usize }>(),)*
                 }
             }
         }
@@ -52,7 +53,7 @@ impl Binary {
 /// Turns a [`Binary`] known at run time into one known at compile time.
 pub(crate) trait BinaryVisitor {
     type Output;
-    fn visit<const FUNCTION: usize>() -> Self::Output;
+    fn visit<const FUNCTION: usize>(self) -> Self::Output;
 }
 
 binary! {

@@ -3,6 +3,7 @@
 mod exponential;
 mod lanes;
 mod peak;
+mod pick;
 mod prefetch;
 mod special;
 mod vector;
@@ -14,6 +15,7 @@ use std::sync::LazyLock;
 use fearless_simd::{Simd, SimdFloat};
 use lanes::Lanes;
 pub use peak::peak_gflops;
+pub(crate) use pick::Order;
 pub(crate) use prefetch::{prefetch, prefetch_far, prefetch_to_write};
 pub(crate) use vector::{MAX_LANES, Vector};
 

@@ -192,12 +192,16 @@ pub(crate) fn tasks_for(cycles: usize) -> usize {
 
 /// Calls `job` on parts of `0..len` that start at multiples of `unit`. For work whose result does
 /// not depend on where it is cut.
-#[inline]
+#[inline(always)]
 pub(crate) fn split(len: usize, unit: usize, cycles: usize, job: impl Fn(Range<usize>) + Sync) {
-    let tasks = tasks_for(cycles);
-    if tasks < 2 {
-        return job(0..len);
+    match tasks_for(cycles) {
+        ..2 => job(0..len),
+        tasks => split_among(tasks, len, unit, job),
     }
+}
+
+#[inline(never)]
+fn split_among(tasks: usize, len: usize, unit: usize, job: impl Fn(Range<usize>) + Sync) {
     let units = len.div_ceil(unit);
     let tasks = tasks.min(units);
     for_each(tasks, &|task| {

@@ -5,19 +5,52 @@ use std::cell::Cell;
 
 use super::chunks;
 use super::tile::{self, Strip};
-use crate::cpu::map::Applier;
-use crate::cpu::nest::{Axis, Pointers};
+use crate::cpu::copy::Matrix;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::update::Stepper;
-use crate::math::Binary;
-use crate::program::Formula;
-use crate::simd::Element;
+use crate::simd::{Element, Routine, Vector};
 use crate::threads;
 use crate::update::{Product, Rule, Update};
 
 /// The least rows and the most columns in a piece. Narrower ones have more rows.
 const PIECE: [usize; 2] = [6, 512];
 
+/// Writes the outer product of `a` and `b` to `c`, or adds it there.
+struct OuterProduct<T> {
+    c: Matrix<T>,
+    adds: bool,
+    a: *const T,
+    b: *const T,
+    shape: [usize; 2],
+}
+
+struct Outer;
+
+impl<T: Element> Routine<T> for Outer {
+    type Args = OuterProduct<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(product: &OuterProduct<T>) {
+        let OuterProduct { c: (c, [pitch, _]), adds, a, b, shape: [rows, cols] } = *product;
+        // SAFETY: every access is to an element of one of the three.
+        unsafe {
+            let (zero, whole) = (V::splat(T::zero()), cols - cols % V::LANES);
+            for row in (0..rows).rev() {
+                let (c, a) = (c.add(row * pitch), V::splat(*a.add(row)));
+                for col in (0..whole).step_by(V::LANES) {
+                    let addend = if adds { V::load(c.add(col)) } else { zero };
+                    a.mul_add(V::load(b.add(col)), addend).store(c.add(col));
+                }
+                if let (c, rest @ 1..) = (c.add(whole), cols - whole) {
+                    let addend = if adds { V::load_first(c, rest) } else { zero };
+                    a.mul_add(V::load_first(b.add(whole), rest), addend).store_first(c, rest);
+                }
+            }
+        }
+    }
+}
+
+#[inline(never)]
 pub(in crate::cpu) fn apply<T: Element>(
     update: &Update,
     weights: &mut [T],
@@ -35,7 +68,7 @@ pub(in crate::cpu) fn apply<T: Element>(
     // Plain descent is itself a product with an addend.
     let is_plain = update.rule == Rule::Sgd && update.l2 == 0.0 && update.decoupled_decay == 0.0;
     let scale = T::of(if is_plain { -update.rate * update.gradient_scale } else { 1.0 });
-    let outer = Applier::new(if is_plain { Formula::MulAdd } else { Formula::Binary(Binary::Mul) });
+    let outer = <Outer as Routine<T>>::entry();
     let width = cols.clamp(1, PIECE[1]);
     let height = PIECE[0] * (PIECE[1] / width);
     threads::split(rows, PIECE[0], stepper.cycles() + rows * cols * terms / 16, |part| {
@@ -64,10 +97,8 @@ pub(in crate::cpu) fn apply<T: Element>(
                         };
                         if terms == 1 {
                             // One term is too little to repay setting up tiles.
-                            let rows =
-                                Axis { len: strip.len(), strides: [c.1[0], 1, 0, c.1[0], 0] };
-                            let cols = Axis { len: span.len(), strides: [1, 0, 1, 1, 0] };
-                            outer.apply(&Pointers([c.0, factors, b, c.0, c.0]), &rows, &cols);
+                            let shape = [strip.len(), span.len()];
+                            outer(&OuterProduct { c, adds: is_plain, a: factors, b, shape });
                         } else {
                             Strip {
                                 c,

@@ -1,18 +1,20 @@
 //! Runs a whole program.
 
 mod blocks;
+mod script;
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use blocks::InBlocks;
+use script::Script;
 use smallvec::SmallVec;
 
 use super::nest::{OPERANDS, Pointers};
 
 use super::{Kernels, Shared, check};
-use crate::backend::{Bindings, Callee, Executable, Loan};
+use crate::backend::{Bindings, Callee, Executable, Loan, Memory};
 use crate::program::{Buffer, Instruction, Place, Program, Span, Stage};
 use crate::simd::Element;
 
@@ -42,6 +44,7 @@ struct Step<T> {
 
 enum Part<T> {
     Whole(Step<T>),
+    Script(Script<T>),
     Blocks(InBlocks<T>),
     /// The last span is the output.
     Call {
@@ -51,21 +54,10 @@ enum Part<T> {
     },
 }
 
-/// The start and length of each memory during a run.
-struct Memories<T>(Vec<(*mut T, usize)>);
-
-// SAFETY: the addresses are followed only during the run that set them, under `check`'s rules.
-unsafe impl<T> Send for Memories<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Memories<T> {}
-
 pub(super) struct Compiled<T> {
     parts: Vec<Part<T>>,
-    /// The least length of each memory.
-    lens: Vec<usize>,
+    memories: Vec<Memory<T>>,
     inputs: usize,
-    memories: Memories<T>,
-    lent_outputs: Memories<T>,
 }
 
 /// Which block a step is working on.
@@ -114,33 +106,47 @@ impl<T: Element> Compiled<T> {
                 .collect();
             Step { kernel: kernels.of(instruction), addresses, number: next_number() }
         };
-        let part = |stage: &Stage| match stage {
-            Stage::Whole(instruction) => Part::Whole(step(instruction)),
-            Stage::Blocks(it) => {
-                let lists =
-                    [&it.setup, &it.body, &it.tail].map(|list| list.iter().map(step).collect());
-                Part::Blocks(InBlocks::new(it, &program.buffers, lists, address))
+        let mut parts = Vec::new();
+        for stage in &program.stages {
+            match stage {
+                Stage::Whole(instruction) => push_whole(&mut parts, instruction, step(instruction)),
+                Stage::Blocks(it) => {
+                    let lists =
+                        [&it.setup, &it.body, &it.tail].map(|list| list.iter().map(step).collect());
+                    parts.push(Part::Blocks(InBlocks::new(it, &program.buffers, lists, address)));
+                }
+                Stage::Call(call) => {
+                    let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);
+                    let spans = call.inputs.iter().chain([&call.output]).map(span).collect();
+                    parts.push(Part::Call {
+                        function: call.function,
+                        spans,
+                        number: next_number(),
+                    });
+                }
             }
-            Stage::Call(call) => {
-                let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);
-                let spans = call.inputs.iter().chain([&call.output]).map(span).collect();
-                Part::Call { function: call.function, spans, number: next_number() }
-            }
-        };
-        let parts = program.stages.iter().map(part).collect();
-        Self {
-            parts,
-            lens,
-            inputs,
-            memories: Memories(Vec::new()),
-            lent_outputs: Memories(Vec::new()),
         }
+        let memories = lens.into_iter().map(|len| Memory { start: std::ptr::null_mut(), len });
+        Self { parts, memories: memories.collect(), inputs }
+    }
+}
+
+/// Adds an instruction that runs whole, to a script if it is small enough.
+fn push_whole<T: Element>(parts: &mut Vec<Part<T>>, instruction: &Instruction, step: Step<T>) {
+    if let Some(Part::Script(script)) = parts.last_mut() {
+        if !script.take(instruction, &step) {
+            parts.push(Part::Whole(step));
+        }
+    } else {
+        let mut script = Script::new(step.number);
+        let is_taken = script.take(instruction, &step);
+        parts.push(if is_taken { Part::Script(script) } else { Part::Whole(step) });
     }
 }
 
 /// One run of a program whose memories are all long enough.
 struct Run<'a, T> {
-    memories: &'a Memories<T>,
+    memories: &'a [Memory<T>],
     nanoseconds: &'a [AtomicU64],
 }
 
@@ -156,7 +162,7 @@ impl<T: Element> Run<'_, T> {
 
     #[inline(always)]
     fn start_of(&self, address: &Address) -> *mut T {
-        self.memories.0[address.memory].0.wrapping_add(address.offset)
+        self.memories[address.memory].start.wrapping_add(address.offset)
     }
 
     /// # Safety
@@ -189,6 +195,8 @@ impl<T: Element> Run<'_, T> {
             // SAFETY: passed on from the caller.
             Part::Whole(ref step) => unsafe { self.step(step, None) },
             // SAFETY: as above.
+            Part::Script(ref script) => unsafe { script.run(self) },
+            // SAFETY: as above.
             Part::Blocks(ref blocks) => unsafe { blocks.run(self, local_len) },
             Part::Call { function, ref spans, number } => {
                 let start = |&(ref address, len): &Range| match len {
@@ -217,33 +225,26 @@ impl<T: Element> Executable<T> for Compiled<T> {
         nanoseconds: &[AtomicU64],
     ) {
         const ALIGNMENT: usize = 64;
-        let arena_len = self.lens[ARENA].max(self.lens[PARTIAL]);
+        let arena_len = self.memories[ARENA].len.max(self.memories[PARTIAL].len);
         let padded = arena_len.checked_add(ALIGNMENT).expect("the arena is too large");
         if arena.len() < padded {
             *arena = Vec::new();
             *arena = vec![T::zero(); padded];
         }
         let start = arena.as_mut_ptr();
-        let arena = (start.wrapping_add(start.align_offset(ALIGNMENT).min(ALIGNMENT)), arena_len);
+        let start = start.wrapping_add(start.align_offset(ALIGNMENT).min(ALIGNMENT));
+        (self.memories[ARENA].start, self.memories[PARTIAL].start) = (start, start);
 
-        let (memories, outputs) = (&mut self.memories.0, &mut self.lent_outputs.0);
-        memories.clear();
-        outputs.clear();
-        memories.extend([arena, arena, (std::ptr::null_mut(), usize::MAX)]);
-        let callee = bindings.lend(&mut Loan { inputs: memories, outputs, borrows: PhantomData });
-        assert!(memories.len() >= BOUND + self.inputs, "an input is missing");
-        memories.truncate(BOUND + self.inputs);
-        memories.extend_from_slice(outputs);
-        let long_enough = memories.iter().zip(&self.lens).all(|(memory, &len)| memory.1 >= len);
-        assert!(
-            long_enough && memories.len() >= self.lens.len(),
-            "an input or output is too short"
-        );
+        let (inputs, outputs) = self.memories[BOUND..].split_at_mut(self.inputs);
+        let mut loan =
+            Loan { inputs: inputs.iter_mut(), outputs: outputs.iter_mut(), borrows: PhantomData };
+        let callee = bindings.lend(&mut loan);
+        assert!(loan.inputs.len() + loan.outputs.len() == 0, "an input or output is missing");
 
         let run = Run { memories: &self.memories, nanoseconds };
         for part in &self.parts {
             // SAFETY: the lengths were checked above, and the loans last until `callee` is dropped.
-            unsafe { run.part(part, self.lens[LOCAL], callee) };
+            unsafe { run.part(part, self.memories[LOCAL].len, callee) };
         }
     }
 }

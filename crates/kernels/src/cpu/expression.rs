@@ -1,0 +1,104 @@
+//! Elementwise formulas as types, so that kernels can be compiled for each.
+
+use std::marker::PhantomData;
+
+use crate::math::{Binary, BinaryVisitor, Pointwise, Unary, pointwise};
+use crate::program::Formula;
+use crate::simd::Vector;
+
+/// A formula, known at compile time.
+pub(super) trait Expression {
+    const SOURCES: usize;
+    fn evaluate<V: Vector>(sources: [V; 3]) -> V;
+}
+
+macro_rules! expressions {
+    ($([$($generics:tt)*] $Name:ty: $count:literal, |$sources:pat_param| $value:expr;)*) => {$(
+        impl<$($generics)*> Expression for $Name {
+            const SOURCES: usize = $count;
+
+            #[inline(always)]
+            fn evaluate<V: Vector>($sources: [V; 3]) -> V {
+                $value
+            }
+        }
+    )*};
+}
+
+struct Zero;
+struct Same;
+struct MulAdd;
+struct Value<F>(PhantomData<F>);
+struct Chain<F>(PhantomData<F>);
+struct Pair<const FUNCTION: usize>;
+struct Times<const FUNCTION: usize>;
+
+expressions! {
+    [] Zero: 0, |[any, ..]| any.constant(0.0);
+    [] Same: 1, |[x, ..]| x;
+    [] MulAdd: 3, |[a, b, c]| a.mul_add(b, c);
+    [F: Pointwise] Value<F>: 1, |[x, ..]| F::value(x);
+    [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| upstream.mul_or_zero(F::slope(x, y));
+    [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
+    [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| Binary::value::<FUNCTION, V>(a, b).mul_or_zero(c);
+}
+
+/// Turns a [`Formula`] known at run time into an [`Expression`].
+pub(super) trait Visitor {
+    type Output;
+    fn visit<E: Expression>(self) -> Self::Output;
+}
+
+struct OfBinary<Inner, const TIMES: bool>(Inner);
+
+impl<Inner: Visitor, const TIMES: bool> BinaryVisitor for OfBinary<Inner, TIMES> {
+    type Output = Inner::Output;
+
+    #[inline(always)]
+    fn visit<const FUNCTION: usize>(self) -> Self::Output {
+        if const { !TIMES } {
+            self.0.visit::<Pair<FUNCTION>>()
+        } else if const { Binary::ALL[FUNCTION].is_factor() } {
+            self.0.visit::<Times<FUNCTION>>()
+        } else {
+            panic!("only a factor can multiply")
+        }
+    }
+}
+
+macro_rules! define_visit {
+    ($($group:ident { $($Function:ident $method:ident $doc:literal,)* })*) => {
+        #[inline(always)]
+        pub(super) fn visit<Inner: Visitor>(formula: Formula, visitor: Inner) -> Inner::Output {
+            match formula {
+                Formula::Zero => visitor.visit::<Zero>(),
+                Formula::Copy => visitor.visit::<Same>(),
+                Formula::MulAdd => visitor.visit::<MulAdd>(),
+                Formula::Binary(function) => function.visit(OfBinary::<_, false>(visitor)),
+                Formula::Times(function) => function.visit(OfBinary::<_, true>(visitor)),
+                $($(
+                    Formula::Unary(Unary::$Function) => visitor.visit::<Value<pointwise::$Function>>(),
+                    Formula::Chain(Unary::$Function) => visitor.visit::<Chain<pointwise::$Function>>(),
+                )*)*
+            }
+        }
+    };
+}
+
+crate::with_unary_functions!(define_visit);
+
+/// Evaluates a formula on one vector of each source.
+#[inline(always)]
+pub(super) fn evaluate<V: Vector>(formula: Formula, sources: [V; 3]) -> V {
+    struct On<V>([V; 3]);
+
+    impl<V: Vector> Visitor for On<V> {
+        type Output = V;
+
+        #[inline(always)]
+        fn visit<E: Expression>(self) -> V {
+            E::evaluate(self.0)
+        }
+    }
+    visit(formula, On(sources))
+}
