@@ -35,7 +35,7 @@ mod listing;
 /// What `tapegrad-nn` builds training from. The `tapegrad` crate does not export it.
 pub mod internal {
     pub use crate::diff::{
-        Recording, eval_recording, gradient_factors, gradient_or_zeros, keep_factors, results_mut,
+        Recording, eval_recording, gradient_or_zeros, held_gradient, keep_factors, results_mut,
         same_threads, summaries_mut,
     };
     pub use crate::tape::{Peers, Shard, functions_on, own_shard, share_with, train_only};

@@ -23,7 +23,7 @@ pub trait Layer<T: Float = f32>: Module<T> {
         let kept = RUNNER.take().and_then(|runner| runner.downcast().ok());
         let mut runner: Box<Runner<T>> = kept.unwrap_or_default();
         let outputs = eval_recording(&mut runner, Prediction { layer: self, inputs });
-        RUNNER.set(Some(runner));
+        RUNNER.replace(Some(runner));
         outputs
     }
 }

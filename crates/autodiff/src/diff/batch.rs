@@ -206,7 +206,12 @@ impl<'t, T: Float> Batch<'t, T> {
                 let inputs: Vec<_> = [all(0)].into_iter().chain(others).collect();
                 tape.external(Op::Surrogate, Arc::new(rule), &inputs, &shape)
             }
-            Op::Input(_) | Op::Param(_) | Op::Pooled(_) | Op::Constant | Op::Iota => {
+            Op::Input(_)
+            | Op::Param(_)
+            | Op::Pooled(_)
+            | Op::PooledParam(_)
+            | Op::Constant
+            | Op::Iota => {
                 unreachable!("a leaf has no input that varies")
             }
         })

@@ -45,9 +45,8 @@ impl Borrowed {
     /// The items whose places are not among `borrowed`.
     #[inline]
     pub fn others<I>(borrowed: &[Self], items: impl Iterator<Item = I>) -> impl Iterator<Item = I> {
-        let is_borrowed =
-            |position| borrowed.binary_search_by_key(&position, |it| it.position).is_ok();
-        let kept = items.enumerate().filter(move |item| !is_borrowed(item.0));
+        let mut skipped = borrowed.iter().map(|it| it.position).peekable();
+        let kept = items.enumerate().filter(move |item| skipped.next_if_eq(&item.0).is_none());
         kept.map(|item| item.1)
     }
 }

@@ -15,7 +15,7 @@ mod transforms;
 pub use checkpoint::checkpoint;
 pub use fault::Fault;
 pub use gradient::Variable;
-pub use results::{Results, gradient_factors, gradient_or_zeros, summaries_mut};
+pub use results::{Results, gradient_or_zeros, held_gradient, summaries_mut};
 pub(crate) use runner::Lender;
 pub use runner::{Recording, Runner, eval_recording, keep_factors, results_mut, same_threads};
 pub(crate) use sweep::sweep;

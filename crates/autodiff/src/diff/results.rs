@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use tapegrad_kernels::{Float, Product};
+use tapegrad_kernels::{Float, Gradient, Product};
 
 use super::Fault;
 use crate::graph::{AxisSet, Graph, Id, Op, Pattern};
-use crate::tape::{ByParam, Param, ParamId, Tape};
+use crate::tape::{Bindings, ByParam, Param, ParamId, Tape};
 use crate::tensor::Tensor;
 
 /// The values from one run of a [`Runner`](crate::Runner). Their memory serves the next run too,
@@ -16,10 +16,10 @@ pub struct Results<T = f32> {
     /// The value, the outputs, the assigned buffers and then the gradients.
     pub(super) tensors: Vec<Tensor<T>>,
     pub(super) outputs: Range<usize>,
-    pub(super) assigned: ByParam<usize>,
-    pub(super) gradients: ByParam<Held>,
+    assigned: ByParam<usize>,
+    gradients: ByParam<Held>,
     /// By the position of two factors: their product, once somebody has asked for it.
-    pub(super) products: Vec<OnceLock<Tensor<T>>>,
+    products: Vec<OnceLock<Tensor<T>>>,
     /// By place among the gradients: those that the run did not give.
     added: Vec<Tensor<T>>,
     pub(super) not_finite: Option<Option<Fault>>,
@@ -27,7 +27,7 @@ pub struct Results<T = f32> {
 
 /// Where a gradient is among the tensors.
 #[derive(Clone, Copy)]
-pub(super) enum Held {
+enum Held {
     Whole(usize),
     /// As two factors, from this position on.
     Factors(usize),
@@ -125,6 +125,31 @@ impl<T: Float> Results<T> {
         self.not_finite.as_ref()?.as_ref()
     }
 
+    /// Notes whose each tensor is. `counts` says how many each trained parameter has.
+    #[inline(always)]
+    pub(super) fn index(&mut self, bindings: &Bindings<T>, counts: &[usize]) {
+        self.outputs = 1..1 + bindings.outputs.len();
+        self.assigned.clear();
+        self.gradients.clear();
+        let mut position = self.outputs.end;
+        for entry in &bindings.assigned.entries {
+            self.assigned.push(entry.0, position);
+            position += 1;
+        }
+        for (&count, (param, _)) in counts.iter().zip(bindings.trained()) {
+            match count {
+                0 => {}
+                1 => self.gradients.push(param, Held::Whole(position)),
+                _ => {
+                    self.products.resize_with(self.tensors.len(), OnceLock::new);
+                    self.products[position].take();
+                    self.gradients.push(param, Held::Factors(position));
+                }
+            }
+            position += count;
+        }
+    }
+
     #[inline(always)]
     fn whole(&self, held: Held) -> &Tensor<T> {
         match held {
@@ -145,7 +170,7 @@ impl<T: Float> Results<T> {
     pub(super) fn check_finite(&self) -> bool {
         // Factors that stay finite at this scale are too small for their product to overflow.
         let is_moderate = |factor: &Tensor<T>| {
-            T::backend().all_finite(&factor.values(), T::max_value().sqrt() * T::of(8.0))
+            T::backend().all_finite(dense(factor), T::max_value().sqrt() * T::of(8.0))
         };
         let is_finite = |held: Held| match held {
             Held::Factors(at) if self.tensors[at..][..2].iter().all(is_moderate) => true,
@@ -157,15 +182,22 @@ impl<T: Float> Results<T> {
     }
 }
 
-/// A gradient as a product that has not been multiplied out, if it is held so. See
-/// [`keep_factors`](crate::internal::keep_factors).
-#[inline]
-pub fn gradient_factors<T: Float>(results: &Results<T>, param: ParamId) -> Option<Product<'_, T>> {
-    let Held::Factors(position) = *results.gradients.get(param)? else { return None };
-    let (left, right) = (&results.tensors[position], &results.tensors[position + 1]);
-    let factors =
-        Product { left: left.as_slice()?, right: right.as_slice()?, terms: left.shape()[0] };
-    results.products[position].get().is_none().then_some(factors)
+/// A parameter's gradient as it is held. See [`keep_factors`](crate::internal::keep_factors).
+#[inline(always)]
+pub fn held_gradient<T: Float>(results: &Results<T>, param: ParamId) -> Option<Gradient<'_, T>> {
+    Some(match *results.gradients.get(param)? {
+        Held::Factors(position) if results.products[position].get().is_none() => {
+            let (left, right) = (&results.tensors[position], &results.tensors[position + 1]);
+            let terms = left.shape()[0];
+            Gradient::Factors(Product { left: dense(left), right: dense(right), terms })
+        }
+        held => Gradient::Whole(dense(results.whole(held))),
+    })
+}
+
+#[inline(always)]
+fn dense<T: Float>(result: &Tensor<T>) -> &[T] {
+    result.as_slice().expect("results are dense")
 }
 
 /// A parameter's gradient to change, starting from zeros if it has none.

@@ -44,7 +44,12 @@ impl Node {
             && match (other.op, self.op) {
                 (Op::Input(a), Op::Input(b))
                 | (Op::Param(a), Op::Param(b))
-                | (Op::Pooled(a), Op::Pooled(b)) => a == b,
+                | (Op::Pooled(a), Op::Pooled(b))
+                | (Op::PooledParam(a), Op::PooledParam(b)) => a == b,
+                (Op::Constant, Op::Constant) => true,
+                (Op::Reduce { by, axes, keep }, Op::Reduce { by: b, axes: a, keep: k }) => {
+                    (by, axes, keep) == (b, a, k)
+                }
                 (Op::Unary(a), Op::Unary(b)) => a == b,
                 (Op::Binary(a), Op::Binary(b)) => a == b,
                 (Op::Contract(a), Op::Contract(b)) => a == b,

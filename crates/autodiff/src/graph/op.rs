@@ -112,8 +112,11 @@ pub(crate) enum Op {
     Input(u32),
     /// A bound parameter. It shares its numbering with `Input`.
     Param(u32),
-    /// Numbers in the tape's pool, from this position: scalars, labels, masks and random keys.
+    /// Numbers in the tape's pool, from this position: scalars, labels, masks, random keys and
+    /// small tensors.
     Pooled(u32),
+    /// A small parameter, in the pool from this position.
+    PooledParam(u32),
     /// A number that is part of the graph's identity.
     Constant,
     /// `0, 1, 2, …` along one axis.
@@ -193,7 +196,7 @@ impl Op {
     pub fn name(self) -> &'static str {
         match self {
             Self::Input(_) | Self::Pooled(_) => "input",
-            Self::Param(_) => "parameter",
+            Self::Param(_) | Self::PooledParam(_) => "parameter",
             Self::Constant => "constant",
             Self::Iota => "arange",
             Self::Random => "random",

@@ -5,7 +5,7 @@ use crate::diff::Lender;
 use crate::graph::{AxisSet, Graph, Id, Op};
 use crate::plan::Plan;
 use crate::tape::Bindings;
-use crate::tensor::{Storage, Tensor};
+use crate::tensor::Tensor;
 
 /// A compiled [`Replay`]. Each thread needs its own.
 pub struct Probe<'r> {
@@ -40,12 +40,12 @@ impl Probe<'_> {
         .get_or_insert_with(|| Compiled::new(replay, one_entry));
         let (leaf, range) = (replay.leaves[0].1, start..start + direction.len());
         let recorded = &replay.bindings.tensors[leaf].values()[range.clone()];
-        let entries = &mut numbers(bindings, leaf)[range.clone()];
+        let entries = &mut bindings.tensors[leaf].values_mut()[range.clone()];
         for ((entry, recorded), along) in entries.iter_mut().zip(recorded).zip(direction) {
             *entry = recorded + step * along;
         }
         for product in products.iter() {
-            let values = numbers(bindings, product.slot);
+            let values = bindings.tensors[product.slot].values_mut();
             for (position, factor) in product.reach(start) {
                 undo.push((product.slot, position, values[position]));
                 values[position] += step * direction[0] * factor;
@@ -56,19 +56,14 @@ impl Probe<'_> {
             arena,
             &[],
         );
-        numbers(bindings, leaf)[range].copy_from_slice(recorded);
+        bindings.tensors[leaf].values_mut()[range].copy_from_slice(recorded);
         for changed in undo.chunk_by(|a, b| a.0 == b.0) {
-            let values = numbers(bindings, changed[0].0);
+            let values = bindings.tensors[changed[0].0].values_mut();
             changed.iter().for_each(|&(_, position, value)| values[position] = value);
         }
         undo.clear();
         outputs
     }
-}
-
-fn numbers(bindings: &mut Bindings<f64>, slot: usize) -> &mut [f64] {
-    let bound = &mut bindings.tensors[slot];
-    &mut Storage::make_mut(&mut bound.data)[bound.offset..]
 }
 
 impl Compiled {

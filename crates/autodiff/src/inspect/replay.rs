@@ -10,7 +10,7 @@ use super::external::{linearised, widened};
 use super::{OpSite, hold, share};
 use crate::graph::{Ancestry, Graph, Id, Op, Reduction};
 use crate::tape::{Bindings, Values, Var};
-use crate::tensor::{Storage, Tensor, seeded};
+use crate::tensor::{Tensor, seeded};
 
 /// How often [`Replay::rounding`] runs the function.
 const SHAKES: usize = 4;
@@ -148,7 +148,7 @@ impl Replay {
             return None;
         }
         let (mut bindings, slot) = (share(&self.bindings), self.leaves[0].1);
-        let entries = &mut Storage::make_mut(&mut bindings.tensors[slot].data)[start..];
+        let entries = &mut bindings.tensors[slot].values_mut()[start..];
         entries.iter_mut().zip(direction).for_each(|(entry, along)| *entry += step * along);
         let (here, there) = (self.evaluate(&self.bindings), self.evaluate(&bindings));
         let switched = |id: Id| branch(&self.graph, &here, id) != branch(&self.graph, &there, id);

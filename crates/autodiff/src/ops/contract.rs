@@ -19,9 +19,9 @@ pub(super) fn rule<'t, T: Float>(
 
 impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn contract(self, name: &str, other: Self, pattern: Pattern) -> Self {
-        self.derive(name, Node::binary(Op::Contract(pattern), self.id, other.id), |graph| {
+        self.derive(name, Node::binary(Op::Contract(pattern), self.id, other.id), move |graph| {
             let (a, b) = (graph.shape(self.id), graph.shape(other.id));
             let extents = pattern
                 .extents(a, b)

@@ -86,6 +86,7 @@ pub(crate) fn rule<'t, T: Float>(op: Op, input: usize, it: &Context<'_, 't, T>) 
         Op::Input(_)
         | Op::Param(_)
         | Op::Pooled(_)
+        | Op::PooledParam(_)
         | Op::Constant
         | Op::Iota
         | Op::Random

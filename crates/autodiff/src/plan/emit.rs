@@ -123,7 +123,7 @@ impl Emitter<'_, '_> {
         let constants = &mut self.out.constants;
         let (input, start) = match source {
             Source::Input(slot) | Source::Param(slot) => (FIRST_TENSOR + slot, 0),
-            Source::Pooled(start) => (POOL, start as usize),
+            Source::Pooled(start) | Source::PooledParam(start) => (POOL, start as usize),
             Source::Constant(_) | Source::Iota => (CONSTANTS, constants.len()),
         };
         match source {

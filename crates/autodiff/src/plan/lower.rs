@@ -13,6 +13,7 @@ pub(crate) enum Source {
     Input(u32),
     Param(u32),
     Pooled(u32),
+    PooledParam(u32),
     /// The bits of an `f64`.
     Constant(u64),
     Iota,
@@ -53,6 +54,7 @@ impl<'g> Work<'g> {
             Op::Input(slot) => Self::Source(Source::Input(slot)),
             Op::Param(slot) => Self::Source(Source::Param(slot)),
             Op::Pooled(start) => Self::Source(Source::Pooled(start)),
+            Op::PooledParam(start) => Self::Source(Source::PooledParam(start)),
             Op::Constant => Self::Source(Source::Constant(graph.constant(id).to_bits())),
             Op::Iota => Self::Source(Source::Iota),
             Op::Random => Self::Random,

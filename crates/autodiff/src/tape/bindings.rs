@@ -20,13 +20,22 @@ impl<T> Bound<T> {
     pub fn values(&self) -> &[T] {
         self.data.get(self.offset..).unwrap_or_default()
     }
+
+    /// The same to write to, after a copy if they are shared.
+    pub fn values_mut(&mut self) -> &mut [T]
+    where
+        T: Clone,
+    {
+        &mut Storage::make_mut(&mut self.data)[self.offset..]
+    }
 }
 
 /// The latest leaf of a parameter.
 #[derive(Clone, Copy)]
 pub(crate) struct ParamLeaf {
     pub node: Id,
-    pub slot: u32,
+    /// How often the parameter had been written to.
+    pub version: u64,
     pub trainable: bool,
 }
 
@@ -66,6 +75,13 @@ impl<T> Bindings<T> {
     #[inline]
     pub fn requested(&self) -> impl Iterator<Item = Id> {
         self.outputs.iter().copied().chain(self.assigned.entries.iter().map(|entry| entry.1))
+    }
+
+    /// The trainable parameters, each with its latest leaf.
+    #[inline]
+    pub fn trained(&self) -> impl Iterator<Item = (ParamId, Id)> {
+        let trainable = self.params.entries.iter().filter(|entry| entry.1.trainable);
+        trainable.map(|&(param, leaf)| (param, leaf.node))
     }
 
     /// The leaves that hold a parameter's earlier values.

@@ -115,7 +115,9 @@ impl<T: Float> Values<T> {
         let sources = graph.sources(id);
         let input = |number: usize| self.scalars[self.slots[sources[number] as usize].0 as usize];
         Some(match Work::of(graph, id) {
-            Work::Source(Source::Pooled(start)) => bindings.pool[start as usize],
+            Work::Source(Source::Pooled(start) | Source::PooledParam(start)) => {
+                bindings.pool[start as usize]
+            }
             Work::Source(Source::Constant(bits)) => T::of(f64::from_bits(bits)),
             Work::Alias => input(0),
             Work::Map(Formula::Unary(function)) => T::backend().unary(function, input(0)),
@@ -145,11 +147,10 @@ impl<T: Float> Values<T> {
                     Layout { offset: bound.offset, ..Layout::dense(shape) },
                 ));
             }
-            Work::Source(Source::Pooled(start)) => {
-                return held(Tensor::from_slice(
-                    &bindings.pool[start as usize..][..count(shape)],
-                    shape,
-                ));
+            Work::Source(Source::Pooled(start) | Source::PooledParam(start)) => {
+                let (mut tensor, values) = (self.room_for(shape), &bindings.pool[start as usize..]);
+                tensor.values_mut().copy_from_slice(&values[..count(shape)]);
+                return Held { tensor, computed: true };
             }
             Work::Source(Source::Constant(bits)) => {
                 return held(Tensor::scalar(T::of(f64::from_bits(bits))));

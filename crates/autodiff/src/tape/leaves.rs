@@ -4,8 +4,11 @@ use tapegrad_kernels::{Dims, Float, RANDOM_KEY_LEN, random_key};
 
 use super::{Bindings, Bound, Param, ParamLeaf, Tape, Var};
 use crate::graph::{AxisSet, Node, Op, Reindex, ShapeOf, Step};
+use crate::tensor::Tensor;
 use crate::tensor::shape::{checked_count, or_refuse};
-use crate::tensor::{Storage, Tensor};
+
+/// Up to this many numbers are quicker to copy than to share.
+const COPIED: usize = 256;
 
 impl<T: Float> Tape<T> {
     /// A variable with no axes.
@@ -15,14 +18,21 @@ impl<T: Float> Tape<T> {
         self.pooled([value], &[])
     }
 
-    /// A variable that holds `tensor`, without a copy.
+    /// A variable that holds `tensor`. Only a tiny one is copied.
     #[track_caller]
     #[inline]
     pub fn input(&self, tensor: &Tensor<T>) -> Var<'_, T> {
-        let op = Op::Input(self.bind(tensor));
         if tensor.dense_len.is_some() {
+            let op = self.bindings.borrow_mut().hold(tensor, Op::Pooled, Op::Input);
             return self.declare("input", op, &[], &[], tensor.shape());
         }
+        self.strided(tensor)
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn strided(&self, tensor: &Tensor<T>) -> Var<'_, T> {
+        let op = Op::Input(self.bindings.borrow_mut().share(tensor));
         let memory = self.declare("input", op, &[], &[], &[tensor.layout.span()]);
         let steps =
             tensor.layout.strides.iter().map(|&by| {
@@ -35,19 +45,17 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     #[inline]
     pub fn param(&self, param: &Param<T>) -> Var<'_, T> {
-        let bindings = self.bindings.borrow();
+        let bindings = &mut *self.bindings.borrow_mut();
         let position = bindings.params.position(param.id());
-        if let Some(leaf) = position.map(|position| bindings.params.entries[position].1) {
-            // The tape shares the numbers, so an update since then has had to move them.
-            if Storage::ptr_eq(&bindings.tensors[leaf.slot as usize].data, &param.value().data) {
-                return self.var(leaf.node);
-            }
+        let known = position.map(|position| bindings.params.entries[position].1);
+        if let Some(leaf) = known.filter(|leaf| leaf.version == param.version) {
+            return self.var(leaf.node);
         }
-        drop(bindings);
-        let slot = self.bind(param.value());
-        let var = self.declare("param", Op::Param(slot), &[], &[], param.shape());
-        let leaf = ParamLeaf { node: var.id, slot, trainable: param.is_trainable() };
-        let Bindings { params, superseded, .. } = &mut *self.bindings.borrow_mut();
+        let op = bindings.hold(param.value(), Op::PooledParam, Op::Param);
+        let var = self.declare("param", op, &[], &[], param.shape());
+        let leaf =
+            ParamLeaf { node: var.id, version: param.version, trainable: param.is_trainable() };
+        let Bindings { params, superseded, .. } = bindings;
         match position {
             Some(position) => {
                 let former = std::mem::replace(&mut params.entries[position].1, leaf);
@@ -162,17 +170,35 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     #[inline]
     fn pooled_with(&self, shape: &[usize], append: impl FnOnce(&mut Vec<T>)) -> Var<'_, T> {
-        let start = u32::try_from(self.bindings.borrow().pool.len());
-        let start = start.expect("a tape holds at most 2³² scalars and labels");
+        let start = self.bindings.borrow().pool_end();
         append(&mut self.bindings.borrow_mut().pool);
         self.declare("input", Op::Pooled(start), &[], &[], shape)
     }
+}
+
+impl<T: Float> Bindings<T> {
+    /// Keeps the numbers of a dense tensor, and returns the leaf that finds them.
+    #[inline(always)]
+    fn hold(&mut self, tensor: &Tensor<T>, pooled: fn(u32) -> Op, shared: fn(u32) -> Op) -> Op {
+        match tensor.as_slice() {
+            Some(few) if few.len() <= COPIED => {
+                let start = self.pool_end();
+                self.pool.extend_from_slice(few);
+                pooled(start)
+            }
+            _ => shared(self.share(tensor)),
+        }
+    }
 
     #[inline]
-    fn bind(&self, tensor: &Tensor<T>) -> u32 {
-        let tensors = &mut self.bindings.borrow_mut().tensors;
-        tensors.push(Bound { data: tensor.data.clone(), offset: tensor.layout.offset });
-        tensors.len() as u32 - 1
+    fn share(&mut self, tensor: &Tensor<T>) -> u32 {
+        self.tensors.push(Bound { data: tensor.data.clone(), offset: tensor.layout.offset });
+        self.tensors.len() as u32 - 1
+    }
+
+    #[inline]
+    fn pool_end(&self) -> u32 {
+        u32::try_from(self.pool.len()).expect("a tape holds at most 2³² scalars and labels")
     }
 }
 

@@ -25,6 +25,8 @@ impl ParamId {
 pub struct Param<T = f32> {
     id: ParamId,
     value: Tensor<T>,
+    /// How often it has been written to.
+    pub(crate) version: u64,
     frozen: bool,
     buffer: bool,
 }
@@ -32,7 +34,13 @@ pub struct Param<T = f32> {
 impl<T: Float> Param<T> {
     /// A trainable parameter that starts at `value`.
     pub fn new(value: Tensor<T>) -> Self {
-        Self { id: ParamId::fresh(), value: value.deep_clone(), frozen: false, buffer: false }
+        Self {
+            id: ParamId::fresh(),
+            value: value.deep_clone(),
+            version: 0,
+            frozen: false,
+            buffer: false,
+        }
     }
 
     /// State that is saved with a model but never gets a gradient. See [`Tape::assign`](crate::Tape::assign).
@@ -61,6 +69,7 @@ impl<T: Float> Param<T> {
     /// Its elements to write to, row by row. What a tape has already recorded keeps the old ones.
     #[inline]
     pub fn values_mut(&mut self) -> &mut [T] {
+        self.version += 1;
         self.value.values_mut()
     }
 
@@ -115,7 +124,7 @@ impl<T: Float> fmt::Debug for Param<T> {
 /// A list of values by parameter. Most models have few, and then a scan beats a hash.
 pub(crate) struct ByParam<V> {
     pub entries: Vec<(ParamId, V)>,
-    /// The positions of the entries after the scanned ones.
+    /// Their positions, once there are too many to scan.
     index: rustc_hash::FxHashMap<ParamId, usize>,
 }
 
@@ -126,15 +135,13 @@ impl<V> Default for ByParam<V> {
 }
 
 impl<V> ByParam<V> {
-    const SCANNED: usize = 16;
+    const SCANNED: usize = 24;
 
     #[inline(always)]
     pub fn position(&self, id: ParamId) -> Option<usize> {
-        let scanned = self.entries.iter().take(Self::SCANNED).position(|entry| entry.0 == id);
-        if scanned.is_some() || self.index.is_empty() {
-            scanned
-        } else {
-            self.index.get(&id).copied()
+        match self.entries.len() > Self::SCANNED {
+            true => self.index.get(&id).copied(),
+            false => self.entries.iter().position(|entry| entry.0 == id),
         }
     }
 
@@ -146,17 +153,23 @@ impl<V> ByParam<V> {
     /// Adds an entry for a parameter that has none.
     #[inline(always)]
     pub fn push(&mut self, id: ParamId, value: V) {
-        if self.entries.len() >= Self::SCANNED {
-            self.index.insert(id, self.entries.len());
-        }
         self.entries.push((id, value));
+        if self.entries.len() > Self::SCANNED {
+            self.extend_index();
+        }
+    }
+
+    #[inline(never)]
+    fn extend_index(&mut self) {
+        let missing = self.entries.iter().enumerate().skip(self.index.len());
+        self.index.extend(missing.map(|(position, entry)| (entry.0, position)));
     }
 
     #[inline]
     pub fn clear(&mut self) {
-        self.entries.clear();
-        if !self.index.is_empty() {
+        if self.entries.len() > Self::SCANNED {
             self.index.clear();
         }
+        self.entries.clear();
     }
 }

@@ -4,11 +4,26 @@ use tapegrad_kernels::{Dims, Operand};
 
 use super::shape::count;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub shape: Dims,
     pub strides: Dims,
     pub offset: usize,
+}
+
+impl Clone for Layout {
+    /// The derived one would push the numbers one by one.
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        let copy = |dims: &Dims| match dims.spilled() {
+            true => dims.clone(),
+            false => Dims::from_buf_and_len(
+                std::array::from_fn(|i| dims.get(i).copied().unwrap_or(0)),
+                dims.len(),
+            ),
+        };
+        Self { shape: copy(&self.shape), strides: copy(&self.strides), offset: self.offset }
+    }
 }
 
 impl Layout {

@@ -38,10 +38,10 @@ impl<T: Float> Tensor<T> {
     pub fn full(shape: impl AsRef<[usize]>, value: T) -> Self {
         const CACHE_LINE: usize = 64;
         let len = or_refuse("tensor", checked_count(shape.as_ref()));
-        // Vectors that straddle cache lines load more slowly.
-        let slack = if len < CACHE_LINE { 0 } else { CACHE_LINE / size_of::<T>() };
-        let data = vec![value; len + slack];
-        let offset = data.as_ptr().align_offset(CACHE_LINE).min(slack);
+        // A vector that straddles cache lines is slow, and a part of one holds up loads beside it.
+        let line = CACHE_LINE / size_of::<T>();
+        let data = vec![value; len.next_multiple_of(line) + line];
+        let offset = data.as_ptr().align_offset(CACHE_LINE).min(line);
         Self::new(Storage::new(data), Layout { offset, ..Layout::dense(shape.as_ref()) })
     }
 

@@ -89,9 +89,9 @@ impl<T: Float> Tensor<T> {
         if self.dense_len.is_none() || !self.data.is_unique() {
             *self = self.deep_clone();
         }
-        match self.len() {
-            0 => &mut [],
-            len => &mut Storage::make_mut(&mut self.data)[self.layout.offset..][..len],
+        match (self.dense_len, Storage::get_mut(&mut self.data)) {
+            (Some(len @ 1..), Some(data)) => &mut data[self.layout.offset..][..len],
+            _ => &mut [],
         }
     }
 

@@ -1,9 +1,9 @@
 //! The special routes of matrix products, against plain loops.
 
 use rand::RngExt;
-use tapegrad_autodiff::internal::{gradient_factors, keep_factors};
+use tapegrad_autodiff::internal::{held_gradient, keep_factors};
 use tapegrad_autodiff::{Float, Param, Runner, Tape, Tensor, seeded, with_threads};
-use tapegrad_kernels::{Rule, Update};
+use tapegrad_kernels::{Gradient, Rule, Update};
 
 fn by_loops(a: &Tensor<f64>, b: &Tensor<f64>) -> Tensor<f64> {
     let (depth, cols) = (b.shape()[0], b.shape()[1]);
@@ -86,11 +86,12 @@ fn an_update_from_factors_equals_one_from_their_product() {
             f64::backend().update(
                 &update,
                 expected.values_mut(),
-                &gradient.values(),
+                Gradient::Whole(&gradient.values()),
                 &mut states[0],
             );
-            let factors = gradient_factors(results, weight.id()).expect("the batch is small");
-            f64::backend().update_by_product(&update, weight.values_mut(), factors, &mut states[1]);
+            let factors = held_gradient(results, weight.id()).expect("the loss reaches the weight");
+            assert!(matches!(factors, Gradient::Factors(_)), "the batch is small");
+            f64::backend().update(&update, weight.values_mut(), factors, &mut states[1]);
             assert_close(weight.value(), &expected);
             let [whole, factored] = states.map(Tensor::from);
             assert_close(&factored, &whole);

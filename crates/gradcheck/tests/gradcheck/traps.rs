@@ -53,6 +53,15 @@ fn relu_at_zero_is_a_kink_and_no_pass() {
 }
 
 #[test]
+fn a_kink_is_found_at_any_entry_of_a_long_input() {
+    for kink in [0, 5, 150, 299] {
+        let x = Tensor::<f64>::from_fn([300], |i| if i == kink { 0.0 } else { 1.0 });
+        let report = GradCheck::of(|[x]| x.relu()).at([x]).run();
+        assert_eq!(report.count(Verdict::AtKink), 1, "{report}");
+    }
+}
+
+#[test]
 fn one_doubled_entry_among_a_thousand_is_named() {
     for (seed, quick) in (0..20).map(|seed| (seed, seed > 0)) {
         let bad = 7 + 49 * seed as usize;

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use tapegrad_autodiff::internal::gradient_factors;
-use tapegrad_autodiff::{Float, Param, ParamId, Results};
-use tapegrad_kernels::{Rule, Update};
+use tapegrad_autodiff::{Float, Param, ParamId};
+use tapegrad_kernels::{Gradient, Rule, Update};
 
 use super::Optimizer;
 use crate::{Module, ParamPath};
@@ -114,10 +113,15 @@ impl<T: Float> State<T> {
         }
     }
 
-    /// Moves `param` against its gradient in `fresh`, or else against the pending sum, which it uses up.
-    #[inline]
-    pub fn update(&mut self, mut update: Update, param: &mut Param<T>, fresh: Option<&Results<T>>) {
-        let (id, weights) = (param.id(), param.values_mut());
+    /// Moves `param` against a `fresh` gradient, or else against the pending sum, which it uses up.
+    #[inline(always)]
+    pub fn update(
+        &mut self,
+        update: &mut Update,
+        param: &mut Param<T>,
+        fresh: Option<Gradient<'_, T>>,
+    ) {
+        let weights = param.values_mut();
         if let Rule::Adam { betas, beta_powers, .. } = &mut update.rule {
             // A power that no longer counts would otherwise end up subnormal, which is slow.
             let next = |i: usize| Some(self.beta_powers[i] * betas[i]).filter(|&p| p > 1e-30);
@@ -128,17 +132,8 @@ impl<T: Float> State<T> {
         if self.moments.len() != len {
             self.moments = vec![T::zero(); len];
         }
-        if let Some(product) = fresh.and_then(|results| gradient_factors(results, id)) {
-            T::backend().update_by_product(&update, weights, product, &mut self.moments);
-        } else {
-            let gradient = fresh.and_then(|results| results.gradient(id)?.as_slice());
-            T::backend().update(
-                &update,
-                weights,
-                gradient.unwrap_or(&self.pending),
-                &mut self.moments,
-            );
-        }
+        let gradient = fresh.unwrap_or(Gradient::Whole(&self.pending));
+        T::backend().update(update, weights, gradient, &mut self.moments);
         self.pending.clear();
     }
 }

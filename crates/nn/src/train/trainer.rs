@@ -1,13 +1,13 @@
 //! One step of training.
 
-use tapegrad_autodiff::internal::{keep_factors, same_threads};
+use tapegrad_autodiff::internal::{held_gradient, keep_factors, same_threads};
 use tapegrad_autodiff::{Float, Runner, Tape, Tensor, Var};
 use tapegrad_kernels::Update;
 
 use super::gradients::{self, commit, dot};
 use super::optimizer::not_negative;
 use super::progress::Progress;
-use super::slots::{Group, Slots};
+use super::slots::{Group, Slot, Slots};
 use super::{Optimizer, Schedule, TrainError};
 #[cfg(feature = "mpi")]
 use crate::distributed::{Replica, World};
@@ -189,17 +189,17 @@ impl<T: Float> Trainer<T> {
         }
         let _threads = same_threads(&self.runner);
         let (factor, results) = (self.factor(), self.runner.results());
-        let common = Update { rate: self.base_rate(), ..self.optimizer.0 };
+        let scaled = |it: Update| Update { rate: it.rate * factor, gradient_scale, ..it };
+        let mut common = scaled(Update { rate: self.base_rate(), ..self.optimizer.0 });
         model.visit_mut(&ParamPath::ROOT, &mut |path, param| {
-            let slot = self.slots.get(path, param.id());
-            let fresh = (!summed && results.has_gradient(param.id())).then_some(results);
+            let Slot { own, state, .. } = self.slots.get(path, param.id());
+            let fresh = if summed { None } else { held_gradient(results, param.id()) };
             if !param.is_trainable() {
-                slot.state.pending.clear();
+                state.pending.clear();
                 commit(param, results);
-            } else if fresh.is_some() || !slot.state.pending.is_empty() {
-                let update = slot.own.map_or(common, |own| own.0);
-                let update = Update { rate: update.rate * factor, gradient_scale, ..update };
-                slot.state.update(update, param, fresh);
+            } else if fresh.is_some() || !state.pending.is_empty() {
+                let mut own = own.as_ref().map(|own| scaled(own.0));
+                state.update(own.as_mut().unwrap_or(&mut common), param, fresh);
             }
         });
         self.progress.updates += 1;

@@ -23,7 +23,7 @@ pub fn eval_recording<T: Float>(runner: &mut Runner<T>, recording: impl Recordin
 }
 
 /// Lets plans leave a weight matrix's gradient over a few rows as its two factors, for an optimizer
-/// that takes [`gradient_factors`](crate::internal::gradient_factors). Asking for such a gradient
+/// that takes [`held_gradient`](crate::internal::held_gradient). Asking for such a gradient
 /// whole still works, but is slower than without this.
 #[inline]
 pub fn keep_factors<T>(runner: &mut Runner<T>, keep: bool) {

@@ -5,7 +5,6 @@ mod internal;
 mod report;
 mod request;
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
 use cache::Cached;
@@ -15,10 +14,9 @@ use request::{Answer, Request};
 use tapegrad_kernels::Float;
 use tapegrad_kernels::threads::Trial;
 
-use super::results::Held;
 use super::{Fault, Results};
 use crate::graph::Id;
-use crate::tape::{Operand, ParamLeaf, Tape, Var};
+use crate::tape::{Operand, Tape, Var};
 use crate::tensor::Tensor;
 
 /// Runs a closure again and again at full speed.
@@ -120,15 +118,8 @@ impl<T: Float> Runner<T> {
 
     #[track_caller]
     fn finish(&mut self, value: Id, differentiate: bool) -> &mut Results<T> {
-        let (bindings, request) = (self.tape.bindings.get_mut(), &mut self.request);
-        let trained = |entry: &&(_, ParamLeaf)| differentiate && entry.1.trainable;
-        request.recorded = self.tape.recorder.get_mut().len();
-        request.values.clear();
-        request.values.push(value);
-        request.values.extend(bindings.requested());
-        request.by.clear();
-        request.by.extend(bindings.params.entries.iter().filter(trained).map(|entry| entry.1.node));
-
+        let recorded = self.tape.recorder.get_mut().len();
+        self.request.renew(recorded, value, differentiate, self.tape.bindings.get_mut());
         if !self.direct {
             self.select_plan(differentiate);
         }
@@ -142,29 +133,9 @@ impl<T: Float> Runner<T> {
         };
         let answer = direct_answer.as_ref().unwrap_or_else(|| &self.cache[0].answer);
 
-        let (bindings, results) = (self.tape.bindings.get_mut(), &mut self.results);
-        results.outputs = 1..1 + bindings.outputs.len();
-        results.assigned.clear();
-        results.gradients.clear();
-        let mut position = results.outputs.end;
-        for entry in &bindings.assigned.entries {
-            results.assigned.push(entry.0, position);
-            position += 1;
-        }
-        for (entry, &count) in bindings.params.entries.iter().filter(trained).zip(&answer.counts) {
-            match count {
-                0 => {}
-                1 => results.gradients.push(entry.0, Held::Whole(position)),
-                _ => {
-                    results.products.resize_with(results.tensors.len(), OnceLock::new);
-                    results.products[position].take();
-                    results.gradients.push(entry.0, Held::Factors(position));
-                }
-            }
-            position += count;
-        }
+        self.results.index(self.tape.bindings.get_mut(), &answer.counts);
         self.results.not_finite =
-            (differentiate && !results.check_finite()).then(|| self.trace_fault());
+            (differentiate && !self.results.check_finite()).then(|| self.trace_fault());
         self.release();
         &mut self.results
     }
@@ -181,6 +152,7 @@ impl<T: Float> Runner<T> {
     }
 
     #[track_caller]
+    #[inline(never)]
     fn run_directly(&mut self, differentiate: bool) -> Answer {
         self.results.tensors.clear();
         let answer = self.answer(differentiate);

@@ -6,7 +6,7 @@ use super::Runner;
 use crate::diff::gradient::sweep_all_leaves;
 use crate::diff::results::thin_factors;
 use crate::graph::Id;
-use crate::tape::Var;
+use crate::tape::{Bindings, Var};
 use crate::tensor::shape::same;
 
 /// What a run asks of the graph that its closure recorded.
@@ -32,6 +32,18 @@ pub(super) struct Answer {
 }
 
 impl Request {
+    /// Asks for `value`, for what the closure has requested, and perhaps for gradients.
+    #[inline(always)]
+    pub fn renew<T>(&mut self, recorded: usize, value: Id, differentiate: bool, of: &Bindings<T>) {
+        self.recorded = recorded;
+        self.values.clear();
+        self.values.push(value);
+        of.requested().for_each(|id| self.values.push(id));
+        self.by.clear();
+        if differentiate {
+            of.trained().for_each(|(_, leaf)| self.by.push(leaf));
+        }
+    }
     #[inline]
     pub fn matches(&self, other: &Self) -> bool {
         (self.recorded, self.factors) == (other.recorded, other.factors)
@@ -47,8 +59,7 @@ impl<T: Float> Runner<T> {
         let (loss, mut nodes) =
             (self.tape.var(self.request.values[0]), self.request.values.clone());
         let gradients = if differentiate {
-            let params = self.tape.bindings.borrow().params.entries.clone();
-            let trained: Vec<_> = params.into_iter().filter(|entry| entry.1.trainable).collect();
+            let trained: Vec<_> = self.tape.bindings.borrow().trained().collect();
             let param_of = |number: usize| Some(trained[number].0);
             sweep_all_leaves(&self.tape, &[(loss, loss.seed())], &self.request.by, param_of)
         } else {

@@ -71,7 +71,7 @@ fn of_only<'t, T: Float, const N: usize>(
         let body = Ancestry::of([value.id].into_iter().filter(inside), |id, next| {
             next.extend(graph.upstream_of(id).filter(inside))
         });
-        body.ids.into_iter().find(|&id| matches!(graph.op(id), Op::Param(_)))
+        body.ids.into_iter().find(|&id| matches!(graph.op(id), Op::Param(_) | Op::PooledParam(_)))
     });
     if let Some(param) = stray {
         panic!(

@@ -73,7 +73,8 @@ fn primitives_missing_from(seen: &HashSet<Op>) -> Vec<String> {
         }};
     }
     let kinds = missing! {
-        Op::Input(_), Op::Param(_), Op::Pooled(_), Op::Constant, Op::Iota, Op::Random,
+        Op::Input(_) | Op::Pooled(_), Op::Param(_) | Op::PooledParam(_),
+        Op::Constant, Op::Iota, Op::Random,
         Op::Identity, Op::Detach, Op::Unary(_), Op::Chain(_), Op::Binary(_), Op::Contract(_),
         Op::Reduce { by: Reduction::Sum, .. }, Op::Reduce { by: Reduction::Max, .. },
         Op::Reduce { by: Reduction::Min, .. }, Op::Reduce { by: Reduction::FirstMax, .. },

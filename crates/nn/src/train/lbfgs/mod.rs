@@ -7,7 +7,7 @@ mod objective;
 use curvature::Curvature;
 use objective::Objective;
 use tapegrad_autodiff::{Float, Tape, Var};
-use tapegrad_kernels::{Rule, Update};
+use tapegrad_kernels::{Gradient, Rule, Update};
 
 use super::optimizer::not_negative;
 use super::{History, Stop, TrainError};
@@ -138,5 +138,5 @@ fn scaled<T: Float>(values: &[T], factor: f64) -> Vec<T> {
 
 /// `sum += factor · part`, which is a step of gradient descent at a negative rate.
 fn add_scaled<T: Float>(sum: &mut [T], factor: f64, part: &[T]) {
-    T::backend().update(&Update::new(Rule::Sgd, -factor), sum, part, &mut []);
+    T::backend().update(&Update::new(Rule::Sgd, -factor), sum, Gradient::Whole(part), &mut []);
 }
