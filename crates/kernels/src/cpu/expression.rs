@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::math::{Binary, BinaryVisitor, Pointwise, Unary, pointwise};
 use crate::program::Formula;
-use crate::simd::Vector;
+use crate::simd::{Vector, product_or_zero};
 
 /// A formula, known at compile time.
 pub(super) trait Expression {
@@ -38,9 +38,9 @@ expressions! {
     [] Same: 1, |[x, ..]| x;
     [] MulAdd: 3, |[a, b, c]| a.mul_add(b, c);
     [F: Pointwise] Value<F>: 1, |[x, ..]| F::value(x);
-    [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| upstream.mul_or_zero(F::slope(x, y));
+    [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| product_or_zero(upstream, F::slope(x, y));
     [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
-    [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| Binary::value::<FUNCTION, V>(a, b).mul_or_zero(c);
+    [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| product_or_zero(Binary::value::<FUNCTION, V>(a, b), c);
 }
 
 /// Turns a [`Formula`] known at run time into an [`Expression`].

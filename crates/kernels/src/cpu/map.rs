@@ -31,24 +31,22 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
         // SAFETY: each row reads and writes `cols.len` numbers of a contiguous operand and one of
         // a constant one.
         unsafe {
-            let (at, rows, cols) = (&(*sheet.at).0, &*sheet.rows, &*sheet.cols);
-            let steps = [
-                cols.strides[1] * V::LANES,
-                cols.strides[2] * V::LANES,
-                cols.strides[3] * V::LANES,
-            ];
-            let (mut sources, mut next) = ([V::splat(T::zero()); 3], [V::splat(T::zero()); 3]);
-            for row in 0..rows.len {
-                // A constant source is read from a vector of copies, so one loop serves all cases.
-                let (mut copies, mut from) = (sources, [std::ptr::null_mut(); 3]);
+            let (Pointers(mut at), rows, cols) = (*sheet.at, *sheet.rows, *sheet.cols);
+            let one = V::splat(T::one());
+            // A constant source is read from a vector of copies, so one loop serves all cases.
+            let (mut copies, mut steps) = ([one; 3], [0; 3]);
+            for i in 0..E::SOURCES {
+                steps[i] = cols.strides[i + 1] * V::LANES;
+            }
+            for _ in 0..rows.len {
+                let (mut to, mut from) = (at[0], [at[1], at[2], at[3]]);
                 for i in 0..E::SOURCES {
-                    from[i] = at[i + 1].add(row * rows.strides[i + 1]);
                     if steps[i] == 0 {
                         copies[i] = V::splat(*from[i]);
                         from[i] = (&raw mut copies[i]).cast();
                     }
                 }
-                let (mut to, mut left) = (at[0].add(row * rows.strides[0]), cols.len);
+                let (mut sources, mut next, mut left) = ([one; 3], [one; 3], cols.len);
                 // Two vectors at a time give the processor independent work to overlap.
                 while left >= 2 * V::LANES {
                     for i in 0..E::SOURCES {
@@ -64,13 +62,14 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
                     let count = left.min(V::LANES);
                     for i in 0..E::SOURCES {
                         // Ones in the spare lanes keep every function off its slow path.
-                        let loaded = V::load_first(from[i], count);
-                        sources[i] =
-                            V::select(loaded.first_lanes(count), loaded, loaded.constant(1.0));
+                        sources[i] = simd::load_over(one, from[i], count);
                         from[i] = from[i].wrapping_add(steps[i]);
                     }
                     E::evaluate(sources).store_first(to, count);
                     (to, left) = (to.add(count), left - count);
+                }
+                for i in 0..=E::SOURCES {
+                    at[i] = at[i].wrapping_add(rows.strides[i]);
                 }
             }
         }

@@ -10,6 +10,7 @@ use super::Kernel;
 use super::map::Map;
 use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
+use crate::float::Float;
 use crate::math::Binary;
 use crate::program::{Fold, Formula};
 use crate::simd::{self, Element, Entry, Routine, Vector};
@@ -24,11 +25,16 @@ trait Folding {
     const START: f64;
     /// Whether a term is the product of two sources.
     const PAIRED: bool = false;
-    /// Whether totals merge by addition.
-    const ADDS: bool = false;
+
     fn merge<V: Vector>(a: V, b: V) -> V;
     /// Merges the lanes of a vector.
     fn across<V: Vector>(total: V) -> V::Element;
+
+    /// The same for each of four.
+    #[inline(always)]
+    fn across_each<V: Vector>([a, b, c, d]: [V; 4]) -> [V::Element; 4] {
+        [Self::across(a), Self::across(b), Self::across(c), Self::across(d)]
+    }
 }
 
 struct Sum<const PAIRED: bool>;
@@ -38,7 +44,6 @@ struct Extreme<const MAX: bool>;
 impl<const PAIRED: bool> Folding for Sum<PAIRED> {
     const START: f64 = 0.0;
     const PAIRED: bool = PAIRED;
-    const ADDS: bool = true;
 
     #[inline(always)]
     fn merge<V: Vector>(a: V, b: V) -> V {
@@ -49,6 +54,11 @@ impl<const PAIRED: bool> Folding for Sum<PAIRED> {
     fn across<V: Vector>(total: V) -> V::Element {
         total.lane_sum()
     }
+
+    #[inline(always)]
+    fn across_each<V: Vector>(totals: [V; 4]) -> [V::Element; 4] {
+        V::lane_sums(totals)
+    }
 }
 
 impl<const MAX: bool> Folding for Extreme<MAX> {
@@ -56,7 +66,7 @@ impl<const MAX: bool> Folding for Extreme<MAX> {
 
     #[inline(always)]
     fn merge<V: Vector>(a: V, b: V) -> V {
-        if MAX { b.maximum(a) } else { b.minimum(a) }
+        simd::extreme::<V, MAX>(a, b)
     }
 
     #[inline(always)]
@@ -85,31 +95,43 @@ struct Terms {
     runs: SmallVec<[[usize; 2]; 2]>,
 }
 
-/// Takes `N` vectors of terms into `totals`, or only `count` lanes of one if `N` is one.
+/// Takes a vector of terms from `offset` on into `total`, or only the first `count` of them.
 #[inline(always)]
-unsafe fn take<F: Folding, V: Vector, const N: usize>(
-    totals: &mut [V; N],
+unsafe fn take<F: Folding, V: Vector>(
+    total: &mut V,
     [a, b]: [*const V::Element; 2],
-    count: usize,
+    offset: usize,
+    count: Option<usize>,
+) {
+    let (a, b) = (a.wrapping_add(offset), if F::PAIRED { b } else { a }.wrapping_add(offset));
+    // SAFETY: the caller vouches for those lanes in each source that the fold has.
+    let (a, b) = unsafe {
+        match count {
+            None => (V::load(a), V::load(b)),
+            Some(count) if F::START == 0.0 => (V::load_first(a, count), V::load_first(b, count)),
+            Some(count) => (simd::load_over(total.constant(F::START), a, count), *total),
+        }
+    };
+    *total = if F::PAIRED { a.mul_add(b, *total) } else { F::merge(*total, a) };
+}
+
+/// The same for `N` vectors side by side. With `len`, they end after that many numbers.
+#[inline(always)]
+unsafe fn take_run<F: Folding, V: Vector, const N: usize>(
+    totals: &mut [V; N],
+    from: [*const V::Element; 2],
+    len: Option<usize>,
 ) {
     for (i, total) in totals.iter_mut().enumerate() {
-        // SAFETY: the caller vouches for those lanes in each source that the fold has.
-        unsafe {
-            let (a, b) = (a.add(i * V::LANES), if F::PAIRED { b } else { a }.add(i * V::LANES));
-            let (a, b) = if N > 1 {
-                (V::load(a), V::load(b))
-            } else {
-                (V::load_first(a, count), V::load_first(b, count))
-            };
-            *total = if F::PAIRED {
-                a.mul_add(b, *total)
-            } else if N > 1 || F::ADDS {
-                F::merge(*total, a)
-            } else {
-                V::select(a.first_lanes(count), F::merge(*total, a), *total)
-            };
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { take::<F, V>(total, from, i * V::LANES, lanes_of::<V>(len, i)) };
     }
+}
+
+/// How many of `len` numbers fall to vector `number`.
+#[inline(always)]
+fn lanes_of<V: Vector>(len: Option<usize>, number: usize) -> Option<usize> {
+    Some(len?.saturating_sub(number * V::LANES).min(V::LANES))
 }
 
 /// Runs a statement with `$from` at each term of the summed loops other than `lanes`.
@@ -141,22 +163,40 @@ impl<T: Element, F: Folding> Routine<T> for Vertical<F> {
         // SAFETY: the loops visit only the points of the patch, and results are contiguous.
         unsafe {
             let (rows, lanes, terms) = (&*patch.rows, &*patch.lanes, &*patch.terms);
-            let start = V::splat(T::of(F::START));
             for row in 0..rows.len {
                 let (mut at, mut left) = ((*patch.at).step(rows, row), lanes.len);
                 while left >= 4 * V::LANES {
-                    let mut totals = [start; 4];
-                    for_terms!(from in terms, at => { take::<F, V, 4>(&mut totals, from, 0) });
-                    for (i, total) in totals.iter().enumerate() {
-                        total.store(at.0[0].add(i * V::LANES));
-                    }
+                    Self::columns::<V, 4>(&at, terms, None);
                     (at, left) = (at.step(lanes, 4 * V::LANES), left - 4 * V::LANES);
                 }
-                while left > 0 {
-                    let (mut total, count) = ([start], left.min(V::LANES));
-                    for_terms!(from in terms, at => { take::<F, V, 1>(&mut total, from, count) });
-                    total[0].store_first(at.0[0], count);
-                    (at, left) = (at.step(lanes, count), left - count);
+                match left.div_ceil(V::LANES) {
+                    0 => {}
+                    1 => Self::columns::<V, 1>(&at, terms, Some(left)),
+                    2 => Self::columns::<V, 2>(&at, terms, Some(left)),
+                    _ => Self::columns::<V, 4>(&at, terms, Some(left)),
+                }
+            }
+        }
+    }
+}
+
+impl<F: Folding> Vertical<F> {
+    /// Folds `N` vectors of results, or only `len` numbers of them.
+    #[inline(always)]
+    unsafe fn columns<V: Vector, const N: usize>(
+        at: &Pointers<V::Element>,
+        terms: &Terms,
+        len: Option<usize>,
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let mut totals = [V::splat(Float::of(F::START)); N];
+            for_terms!(from in terms, at => { take_run::<F, V, N>(&mut totals, from, len) });
+            for (i, total) in totals.iter().enumerate() {
+                let to = at.0[0].wrapping_add(i * V::LANES);
+                match lanes_of::<V>(len, i) {
+                    Some(count) => total.store_first(to, count),
+                    None => total.store(to),
                 }
             }
         }
@@ -177,21 +217,21 @@ impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
             let start = V::splat(T::of(F::START));
             let mut at = *patch.at;
             for _ in 0..rows.len {
-                let (mut totals, mut ends) = ([start; 4], [start]);
+                let (mut totals, mut end) = ([start; 4], start);
                 for_terms!(from in terms, at => {
                     let (mut from, mut left) = (from, lanes.len);
                     while left >= 4 * V::LANES {
-                        take::<F, V, 4>(&mut totals, from, 0);
+                        take_run::<F, V, 4>(&mut totals, from, None);
                         (from, left) = (advance(from, [4 * V::LANES; 2]), left - 4 * V::LANES);
                     }
                     while left > 0 {
                         let count = left.min(V::LANES);
-                        take::<F, V, 1>(&mut ends, from, count);
+                        take::<F, V>(&mut end, from, 0, Some(count));
                         (from, left) = (advance(from, [count; 2]), left - count);
                     }
                 });
                 let [a, b, c, d] = totals;
-                let total = F::merge(F::merge(F::merge(a, b), F::merge(c, d)), ends[0]);
+                let total = F::merge(F::merge(F::merge(a, b), F::merge(c, d)), end);
                 *at.0[0] = F::across(total);
                 at = at.step(rows, 1);
             }
@@ -199,8 +239,48 @@ impl<T: Element, F: Folding> Routine<T> for Horizontal<F> {
     }
 }
 
+/// As [`Horizontal`] for short rows, four at a time, which share the cost of the loops.
+struct FourRows<F>(PhantomData<F>);
+
+impl<T: Element, F: Folding> Routine<T> for FourRows<F> {
+    type Args = Patch<T>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector<Element = T>>(patch: &Patch<T>) {
+        // SAFETY: the loops visit only the points of the patch. Spare rows repeat the last.
+        unsafe {
+            let (at, rows, len) = (*patch.at, *patch.rows, (*patch.lanes).len);
+            let whole = len - len % V::LANES;
+            for first in (0..rows.len).step_by(4) {
+                let at = [0, 1, 2, 3].map(|i| at.step(&rows, (first + i).min(rows.len - 1)).0);
+                let mut totals = [V::splat(T::of(F::START)); 4];
+                for offset in (0..whole).step_by(V::LANES) {
+                    for (total, [_, a, b, ..]) in totals.iter_mut().zip(at) {
+                        take::<F, V>(total, [a, b], offset, None);
+                    }
+                }
+                for (total, [_, a, b, ..]) in totals.iter_mut().zip(at) {
+                    take::<F, V>(total, [a, b], whole, Some(len - whole));
+                }
+                for (result, [to, ..]) in F::across_each(totals).into_iter().zip(at) {
+                    *to = result;
+                }
+            }
+        }
+    }
+}
+
+/// Which routine a pass uses.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Vertical,
+    Horizontal,
+    FourRows,
+}
+
 /// A fold in one round.
 struct Pass<T> {
+    way: Way,
     entry: Entry<Patch<T>>,
     /// The kept loops, then `rows`, then `lanes`.
     axes: Nest,
@@ -231,11 +311,18 @@ impl<T: Element> Pass<T> {
         let shared = (0..kept.len()).max_by_key(|&i| kept[i].strides[0]).unwrap_or(0);
         let cycles = if kept[shared].strides[0] > 0 { cycles } else { 0 };
 
-        fn entry<T: Element, F: Folding>(vertical: bool) -> Entry<Patch<T>> {
-            if vertical {
-                <Vertical<F> as Routine<T>>::entry()
-            } else {
-                <Horizontal<F> as Routine<T>>::entry()
+        let is_short =
+            summed.is_empty() && depth.len == 1 && lanes.len <= ROUND_TERMS * simd::lanes::<T>();
+        let way = match down {
+            Some(_) => Way::Vertical,
+            None if is_short && rows.len >= 3 => Way::FourRows,
+            None => Way::Horizontal,
+        };
+        fn entry<T: Element, F: Folding>(way: Way) -> Entry<Patch<T>> {
+            match way {
+                Way::Vertical => <Vertical<F> as Routine<T>>::entry(),
+                Way::Horizontal => <Horizontal<F> as Routine<T>>::entry(),
+                Way::FourRows => <FourRows<F> as Routine<T>>::entry(),
             }
         }
         let entry = match fold {
@@ -243,17 +330,21 @@ impl<T: Element> Pass<T> {
             Fold::Dot => entry::<T, Sum<true>>,
             Fold::Max => entry::<T, Extreme<true>>,
             Fold::Min => entry::<T, Extreme<false>>,
-        }(down.is_some());
-        Self { entry, axes: kept, terms, shared, cycles }
+        }(way);
+        Self { way, entry, axes: kept, terms, shared, cycles }
     }
 }
 
 impl<T: Element> Kernel<T> for Pass<T> {
     fn cycles(&self) -> usize {
         let (width, [outer @ .., lanes]) = (simd::lanes::<T>(), &self.axes[..]) else { return 0 };
-        // Vectors go four at a time where they can, and then do not wait on each other.
-        let term = lanes.len / (4 * width) * 4 + (lanes.len % (4 * width)).div_ceil(width) * 3;
-        let finish = if lanes.strides[0] == 0 { 16 } else { 6 * lanes.len.div_ceil(4 * width) };
+        let vectors = lanes.len.div_ceil(width);
+        let (term, finish) = match self.way {
+            Way::Vertical => (vectors.max(3), 6 * vectors.div_ceil(4)),
+            // The last vectors of a row wait on each other.
+            Way::Horizontal => (vectors + 2 * (vectors % 4), 16),
+            Way::FourRows => (vectors, 5),
+        };
         nest::points(outer) * (term * self.terms.depth.len * self.terms.runs.len() + finish)
     }
 

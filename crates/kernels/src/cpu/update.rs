@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::simd::{Element, Entry, Routine, Vector};
+use crate::simd::{Element, Entry, Routine, Vector, flushed};
 use crate::threads;
 use crate::update::{Rule, Update};
 
@@ -39,13 +39,6 @@ macro_rules! for_vectors {
             }
         }
     }};
-}
-
-/// A moment whose gradient has died away would go subnormal, which is slow on many processors.
-#[inline(always)]
-fn flushed<V: Vector>(moment: V) -> V {
-    let tiny = moment.constant(if V::SINGLE { 1e-35 } else { 1e-300 });
-    moment.zero_where(moment.abs().lt(tiny))
 }
 
 struct Step;

@@ -1,6 +1,6 @@
 //! The functions of two numbers.
 
-use crate::simd::Vector;
+use crate::simd::{Vector, product_or_zero};
 
 macro_rules! binary {
     ($($Function:ident $name:literal $doc:literal: |$a:ident, $b:ident| $value:expr;)*) => {
@@ -62,7 +62,7 @@ binary! {
     Mul "mul" "`a · b`.": |a, b| a * b;
     Div "div" "`a / b`.": |a, b| a / b;
     MulOrZero "mul_or_zero" "`a · b`, but zero if either is zero, whatever the other is.":
-        |a, b| a.mul_or_zero(b);
+        |a, b| product_or_zero(a, b);
     Pow "pow" "`aᵇ`.": |a, b| a.pow(b);
     Atan2 "atan2" "The angle of the point `(b, a)`.": |a, b| a.atan2(b);
     Maximum "maximum" "The larger, or NaN if either is.": |a, b| a.maximum(b);

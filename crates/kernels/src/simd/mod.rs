@@ -2,6 +2,7 @@
 
 mod exponential;
 mod lanes;
+mod masked;
 mod peak;
 mod pick;
 mod prefetch;
@@ -14,6 +15,7 @@ use std::sync::LazyLock;
 
 use fearless_simd::{Simd, SimdFloat};
 use lanes::Lanes;
+pub(crate) use masked::{extreme, flushed, load_over, product_or_zero};
 pub use peak::peak_gflops;
 pub(crate) use pick::Order;
 pub(crate) use prefetch::{prefetch, prefetch_far, prefetch_to_write};
