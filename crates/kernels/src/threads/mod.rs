@@ -101,6 +101,12 @@ impl Crew {
         worked
     }
 
+    fn tasks_for(&self, cycles: usize) -> usize {
+        let awake =
+            1 + self.seats[1..].iter().take_while(|seat| seat.staffed.load(Relaxed)).count();
+        (cycles / CYCLES_TO_WAKE).max(awake.min(cycles / CYCLES_PER_TASK)).min(self.seats.len())
+    }
+
     fn help(&self, own: usize) {
         let arrival = Instant::now();
         let mut last_work = arrival;
@@ -182,12 +188,18 @@ pub(crate) fn share(len: usize, parts: usize, number: usize) -> Range<usize> {
 }
 
 /// Processor cycles of work that make one more thread worth its fork and its cache misses.
-pub(crate) const CYCLES_PER_TASK: usize = 12_000;
+pub(crate) const CYCLES_PER_TASK: usize = 3_000;
+/// The same if that thread must be woken first.
+const CYCLES_TO_WAKE: usize = 4 * CYCLES_PER_TASK;
 
 /// How many tasks to cut `cycles` of work into.
 #[inline]
 pub(crate) fn tasks_for(cycles: usize) -> usize {
-    if cycles < 2 * CYCLES_PER_TASK { 1 } else { available().min(cycles / CYCLES_PER_TASK) }
+    if cycles < 2 * CYCLES_PER_TASK || ALONE.get() {
+        1
+    } else {
+        CREW.with(|crew| crew.tasks_for(cycles))
+    }
 }
 
 /// Calls `job` on parts of `0..len` that start at multiples of `unit`. For work whose result does
