@@ -170,6 +170,10 @@ impl<'g> Simplifier<'g> {
         let ordinary = |value: f64| (value as f32).is_normal();
         match (formula, &constants[..]) {
             (Formula::Unary(Unary::Negate), &[Some(a)]) => return constant(-a),
+            (Formula::Chain(Unary::Square), &[Some(a), ..]) if ordinary(2.0 * a) => {
+                let factors = [constant(2.0 * a), inputs[1]];
+                return self.map(Formula::Binary(Binary::Mul), factors[..].into(), node);
+            }
             (Formula::Binary(Binary::Mul | Binary::MulOrZero), &[a, b]) => match (a, b) {
                 (Some(a), Some(b)) if [a, b, a * b].into_iter().all(ordinary) => {
                     return constant(a * b);

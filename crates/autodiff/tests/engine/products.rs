@@ -53,6 +53,36 @@ fn products_after_a_relu_equal_plain_loops() {
     skip_zeros::<f64>();
 }
 
+fn tiny_layers<T: Float>() {
+    let rng = &mut seeded(1);
+    for _ in 0..300 {
+        let [m, k, n] = [4, 70, 40]
+            .map(|most: usize| rng.random_range(1..=most).min(rng.random_range(1..=most)));
+        let (x, weight) = (Tensor::<f64>::randn([m, k], rng), Tensor::randn([n, k], rng));
+        let bias = Tensor::<f64>::randn([n], rng);
+        let expected = (&by_loops(&x, &weight.transpose(0, 1)) + &bias).map(f64::abs);
+        let (x, weight, bias) = (x.cast::<T>(), weight.cast::<T>(), bias.cast::<T>());
+        let turned = weight.transpose(0, 1).contiguous();
+        let mut runner = Runner::new();
+        assert_close(
+            &runner.eval(|tape| (tape.input(&x).linear(&weight) + &bias).abs()),
+            &expected,
+        );
+        assert_close(
+            &runner.eval(|tape| (tape.input(&x).matmul(&turned) + &bias).abs()),
+            &expected,
+        );
+        let sums = runner.eval(|tape| (tape.input(&x).linear(&weight) + &bias).abs().sum_keep(0));
+        assert_close(&sums, &by_loops(&Tensor::ones([1, m]), &expected));
+    }
+}
+
+#[test]
+fn tiny_layers_equal_plain_loops() {
+    tiny_layers::<f32>();
+    tiny_layers::<f64>();
+}
+
 #[test]
 fn long_sums_over_a_large_operand_equal_plain_loops() {
     let rng = &mut seeded(2);
