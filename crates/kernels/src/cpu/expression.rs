@@ -37,7 +37,7 @@ expressions! {
     [] Zero: 0, |[any, ..]| any.constant(0.0);
     [] Same: 1, |[x, ..]| x;
     [] MulAdd: 3, |[a, b, c]| a.mul_add(b, c);
-    [F: Pointwise] Value<F>: 1, |[x, ..]| F::value(x);
+
     [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| product_or_zero(upstream, F::slope(x, y));
     [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
     [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| product_or_zero(Binary::value::<FUNCTION, V>(a, b), c);
@@ -68,6 +68,11 @@ impl<Inner: Visitor, const TIMES: bool> BinaryVisitor for OfBinary<Inner, TIMES>
 
 macro_rules! define_visit {
     ($($group:ident { $($Function:ident $method:ident $doc:literal,)* })*) => {
+        // By the method and not by `Pointwise::value`, since vectors have quicker ways to some.
+        expressions! {
+            $($([] Value<pointwise::$Function>: 1, |[x, ..]| x.$method();)*)*
+        }
+
         #[inline(always)]
         pub(super) fn visit<Inner: Visitor>(formula: Formula, visitor: Inner) -> Inner::Output {
             match formula {
