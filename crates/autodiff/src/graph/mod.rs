@@ -24,7 +24,8 @@ pub(crate) type Site = &'static Location<'static>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Node {
     op: Op,
-    /// The inputs, or a range of `Graph::links` that holds them, or the bits of a constant.
+    /// The inputs, a range of `Graph::links` that holds them, the bits of a constant, or the key of
+    /// a leaf's shape.
     args: [u32; 2],
 }
 
@@ -69,7 +70,12 @@ impl Node {
 
     #[inline]
     pub fn constant(value: f64) -> Self {
-        Self { op: Op::Constant, args: [value.to_bits() as u32, (value.to_bits() >> 32) as u32] }
+        Self::holding(Op::Constant, value.to_bits())
+    }
+
+    #[inline]
+    fn holding(op: Op, word: u64) -> Self {
+        Self { op, args: [word as u32, (word >> 32) as u32] }
     }
 }
 

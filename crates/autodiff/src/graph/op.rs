@@ -164,6 +164,7 @@ impl Op {
     #[inline]
     pub fn inline_inputs(self) -> Option<usize> {
         match self {
+            Self::Input(_) | Self::Param(_) | Self::Pooled(_) | Self::PooledParam(_) => Some(0),
             Self::Constant => Some(0),
             Self::Identity | Self::Detach | Self::Checkpoint(_) | Self::Barrier => Some(1),
             Self::Unary(_) | Self::Reduce { .. } => Some(1),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tapegrad_kernels::Dims;
 
 use super::{Detail, Graph, Id, NO_ORIGIN, Node, Op, Reindex, Site};
-use crate::tensor::shape::{checked_count, same};
+use crate::tensor::shape::{Key, checked_count, same};
 
 /// The shape of a new node.
 pub(crate) enum ShapeOf {
@@ -134,6 +134,17 @@ impl Recorder {
         if self.expecting(node, site).is_none() {
             let shape = shape(self.graph())?;
             self.append(node.op, node.args, site, shape)?;
+        }
+        Ok(self.advance())
+    }
+
+    /// Records a leaf whose shape has the given key.
+    #[inline(always)]
+    pub fn leaf(&mut self, op: Op, key: Key, shape: &Dims, site: Site) -> Result<Id, String> {
+        let node = Node::holding(op, key.0);
+        let fits = |graph: &Graph| key != Key::VAGUE || same(graph.shape(self.len() as Id), shape);
+        if !self.expecting(node, site).is_some_and(fits) {
+            self.append(op, node.args, site, ShapeOf::New(shape.clone()))?;
         }
         Ok(self.advance())
     }

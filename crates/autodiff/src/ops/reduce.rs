@@ -126,7 +126,8 @@ impl<T: Float> Var<'_, T> {
     /// How many elements go into each result of a reduction.
     #[inline]
     pub(crate) fn terms(self, axes: AxisSet) -> f64 {
-        self.with_shape(|shape| axes.iter().map(|axis| shape[axis]).product::<usize>() as f64)
+        let len_of = |(axis, &len): (usize, &usize)| if axes.contains(axis) { len } else { 1 };
+        self.with_shape(|shape| shape.iter().enumerate().map(len_of).product::<usize>() as f64)
     }
 
     #[track_caller]

@@ -1,11 +1,13 @@
 //! The ways that numbers get onto a tape.
 
+use std::panic::Location;
+
 use tapegrad_kernels::{Dims, Float, RANDOM_KEY_LEN, random_key};
 
 use super::{Bindings, Bound, Param, ParamLeaf, Tape, Var};
 use crate::graph::{AxisSet, Node, Op, Reindex, ShapeOf, Step};
 use crate::tensor::Tensor;
-use crate::tensor::shape::{checked_count, or_refuse};
+use crate::tensor::shape::{Key, checked_count, or_refuse};
 
 /// Up to this many numbers are quicker to copy than to share.
 const COPIED: usize = 256;
@@ -23,8 +25,7 @@ impl<T: Float> Tape<T> {
     #[inline]
     pub fn input(&self, tensor: &Tensor<T>) -> Var<'_, T> {
         if tensor.dense_len.is_some() {
-            let op = self.bindings.borrow_mut().hold(tensor, Op::Pooled, Op::Input);
-            return self.declare("input", op, &[], &[], tensor.shape());
+            return self.hold(&mut self.bindings.borrow_mut(), tensor, Op::Pooled, Op::Input);
         }
         self.strided(tensor)
     }
@@ -33,7 +34,7 @@ impl<T: Float> Tape<T> {
     #[inline(never)]
     fn strided(&self, tensor: &Tensor<T>) -> Var<'_, T> {
         let op = Op::Input(self.bindings.borrow_mut().share(tensor));
-        let memory = self.declare("input", op, &[], &[], &[tensor.layout.span()]);
+        let memory = self.shaped_leaf(op, &[tensor.layout.span()]);
         let steps =
             tensor.layout.strides.iter().map(|&by| {
                 if by == 0 { Step::STAY } else { Step { source: AxisSet::only(0), by } }
@@ -51,8 +52,7 @@ impl<T: Float> Tape<T> {
         if let Some(leaf) = known.filter(|leaf| leaf.version == param.version) {
             return self.var(leaf.node);
         }
-        let op = bindings.hold(param.value(), Op::PooledParam, Op::Param);
-        let var = self.declare("param", op, &[], &[], param.shape());
+        let var = self.hold(bindings, param.value(), Op::PooledParam, Op::Param);
         let leaf =
             ParamLeaf { node: var.id, version: param.version, trainable: param.is_trainable() };
         let Bindings { params, superseded, .. } = bindings;
@@ -172,24 +172,45 @@ impl<T: Float> Tape<T> {
     fn pooled_with(&self, shape: &[usize], append: impl FnOnce(&mut Vec<T>)) -> Var<'_, T> {
         let start = self.bindings.borrow().pool_end();
         append(&mut self.bindings.borrow_mut().pool);
-        self.declare("input", Op::Pooled(start), &[], &[], shape)
+        self.shaped_leaf(Op::Pooled(start), shape)
+    }
+
+    /// Keeps the numbers of a dense tensor, and records the leaf that finds them.
+    #[track_caller]
+    #[inline(always)]
+    fn hold(
+        &self,
+        bindings: &mut Bindings<T>,
+        tensor: &Tensor<T>,
+        pooled: fn(u32) -> Op,
+        shared: fn(u32) -> Op,
+    ) -> Var<'_, T> {
+        let (key, shape) = (tensor.key, &tensor.layout.shape);
+        match tensor.as_slice() {
+            Some(few) if few.len() <= COPIED => {
+                let start = bindings.pool_end();
+                bindings.pool.extend_from_slice(few);
+                self.leaf(pooled(start), key, shape)
+            }
+            _ => self.leaf(shared(bindings.share(tensor)), key, shape),
+        }
+    }
+
+    #[track_caller]
+    #[inline]
+    fn shaped_leaf(&self, op: Op, shape: &[usize]) -> Var<'_, T> {
+        self.leaf(op, Key::of(shape), &Dims::from_slice(shape))
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn leaf(&self, op: Op, key: Key, shape: &Dims) -> Var<'_, T> {
+        let recorded = self.recorder.borrow_mut().leaf(op, key, shape, Location::caller());
+        self.var(or_refuse("input", recorded))
     }
 }
 
 impl<T: Float> Bindings<T> {
-    /// Keeps the numbers of a dense tensor, and returns the leaf that finds them.
-    #[inline(always)]
-    fn hold(&mut self, tensor: &Tensor<T>, pooled: fn(u32) -> Op, shared: fn(u32) -> Op) -> Op {
-        match tensor.as_slice() {
-            Some(few) if few.len() <= COPIED => {
-                let start = self.pool_end();
-                self.pool.extend_from_slice(few);
-                pooled(start)
-            }
-            _ => shared(self.share(tensor)),
-        }
-    }
-
     #[inline]
     fn share(&mut self, tensor: &Tensor<T>) -> u32 {
         self.tensors.push(Bound { data: tensor.data.clone(), offset: tensor.layout.offset });

@@ -106,7 +106,7 @@ impl<'t, T: Float> Var<'t, T> {
 
     /// Records an op of one input that keeps its shape.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn same_shape(self, op: Op) -> Self {
         self.derive(op.name(), Node::unary(op, self.id), |_| Ok(ShapeOf::Node(self.id)))
     }

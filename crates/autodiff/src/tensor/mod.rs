@@ -40,11 +40,14 @@ pub struct Tensor<T = f32> {
     pub(crate) layout: Layout,
     /// `layout.len()` if the layout is dense. Training steps ask often.
     pub(crate) dense_len: Option<usize>,
+    pub(crate) key: shape::Key,
 }
 
 impl<T: Float> Tensor<T> {
     pub(crate) fn new(data: Storage<T>, layout: Layout) -> Self {
-        Self { dense_len: layout.is_dense().then(|| layout.len()), data, layout }
+        let (dense_len, key) =
+            (layout.is_dense().then(|| layout.len()), shape::Key::of(&layout.shape));
+        Self { data, layout, dense_len, key }
     }
 
     /// The length of each axis.

@@ -59,6 +59,25 @@ pub(crate) fn same<N: PartialEq>(a: &[N], b: &[N]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
+/// A shape in one word, if it fits. Replays compare a leaf's shape by it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Key(pub u64);
+
+impl Key {
+    /// Stands for every shape that does not fit.
+    pub const VAGUE: Self = Self(u64::MAX);
+
+    #[inline]
+    pub fn of(shape: &[usize]) -> Self {
+        // The rank goes above 60 bits that the lengths share.
+        let bits = 60 / shape.len().max(1);
+        let pack =
+            |key: u64, &len: &usize| (len as u64 >> bits == 0).then(|| key << bits | len as u64);
+        let lens = shape.iter().try_fold(0, pack).filter(|_| shape.len() < 15);
+        lens.map_or(Self::VAGUE, |lens| Self((shape.len() as u64) << 60 | lens))
+    }
+}
+
 /// The number of elements in a shape that has been checked.
 #[inline]
 pub(crate) fn count(shape: &[usize]) -> usize {

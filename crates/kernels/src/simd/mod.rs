@@ -3,8 +3,8 @@
 mod exponential;
 mod lanes;
 mod masked;
+mod order;
 mod peak;
-mod pick;
 mod prefetch;
 mod special;
 mod vector;
@@ -16,8 +16,8 @@ use std::sync::LazyLock;
 use fearless_simd::{Simd, SimdFloat};
 use lanes::Lanes;
 pub(crate) use masked::{extreme, flushed, load_over, product_or_zero};
+pub(crate) use order::Order;
 pub use peak::peak_gflops;
-pub(crate) use pick::Order;
 pub(crate) use prefetch::{prefetch, prefetch_far, prefetch_to_write};
 pub(crate) use vector::{MAX_LANES, Vector};
 

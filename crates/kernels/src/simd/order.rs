@@ -1,56 +1,44 @@
-//! Loads whose lanes come from anywhere in a short stretch of memory.
+//! Moves the lanes of a vector into an order that is known only at run time.
 
 use super::{MAX_LANES, Vector};
 
-/// Which number each lane takes, out of a stretch that is no longer than a vector.
+/// Which lane each lane takes. It goes by 32-bit words, which is what x86 shuffles.
 #[derive(Clone, Copy)]
-pub(crate) struct Order {
-    /// By 32-bit word, which is what x86 shuffles.
-    words: [u8; MAX_LANES],
-    /// The length of the stretch, and a bit for each of its words.
-    len: u16,
-    mask: u16,
-}
+pub(crate) struct Order([u8; MAX_LANES]);
 
 impl Order {
     /// Lanes beyond `positions` repeat the first, which keeps every function off its slow path.
     pub fn new<T>(positions: &[usize]) -> Self {
-        let size = size_of::<T>() / 4;
-        let word =
-            |word: usize| positions.get(word / size).unwrap_or(&positions[0]) * size + word % size;
-        let len = positions.iter().max().map_or(0, |last| last + 1);
-        assert!(len <= super::lanes::<T>(), "the positions {positions:?} do not fit in a vector");
-        Self {
-            words: std::array::from_fn(|i| word(i) as u8),
-            len: len as u16,
-            mask: ((1_u32 << (len * size)) - 1) as u16,
-        }
+        let (size, lanes) = (size_of::<T>() / 4, super::lanes::<T>());
+        assert!(positions.iter().all(|&it| it < lanes), "{positions:?} are not all lanes");
+        let lane = |word: usize| positions.get(word / size).unwrap_or(&positions[0]);
+        Self(std::array::from_fn(|word| (lane(word) * size + word % size) as u8))
     }
 
-    /// # Safety
-    /// `V` is of the current level and of this order's number type, and the stretch is readable.
+    /// `vector` is of this order's number type.
     #[inline(always)]
-    pub unsafe fn load<V: Vector>(&self, from: *const V::Element) -> V {
-        // SAFETY: every position is inside the stretch, and a vector's size tells its level.
+    pub fn of<V: Vector>(&self, vector: V) -> V {
+        // SAFETY: a vector's size tells its level, and the arrays are as long as any vector.
         unsafe {
             #[cfg(target_arch = "x86_64")]
             if const { size_of::<V>() > 16 } {
                 use std::arch::x86_64::*;
-                use std::mem::transmute_copy;
-                let words = _mm_loadu_si128(self.words.as_ptr().cast());
-                return if size_of::<V>() == 64 {
-                    let stretch = _mm512_maskz_loadu_ps(self.mask, from.cast());
-                    transmute_copy(&_mm512_permutexvar_ps(_mm512_cvtepu8_epi32(words), stretch))
-                } else {
-                    let stretch = transmute_copy(&V::load_first(from, self.len.into()));
-                    transmute_copy(&_mm256_permutevar8x32_ps(stretch, _mm256_cvtepu8_epi32(words)))
+                use std::mem::transmute_copy as cast;
+                let words = _mm_loadu_si128(self.0.as_ptr().cast());
+                return match size_of::<V>() {
+                    64 => cast(&_mm512_permutexvar_ps(_mm512_cvtepu8_epi32(words), cast(&vector))),
+                    _ => {
+                        cast(&_mm256_permutevar8x32_ps(cast(&vector), _mm256_cvtepu8_epi32(words)))
+                    }
                 };
             }
-            let (mut lanes, size) = ([*from; MAX_LANES], size_of::<V::Element>() / 4);
-            for (i, lane) in lanes.iter_mut().enumerate().take(V::LANES) {
-                *lane = *from.add(usize::from(self.words[i * size]) / size);
+            let ([mut old, mut new], size) =
+                ([[num_traits::zero(); MAX_LANES]; 2], size_of::<V::Element>() / 4);
+            vector.store(old.as_mut_ptr());
+            for (i, lane) in new.iter_mut().enumerate().take(V::LANES) {
+                *lane = old[usize::from(self.0[i * size]) / size % MAX_LANES];
             }
-            V::load(lanes.as_ptr())
+            V::load(new.as_ptr())
         }
     }
 }

@@ -8,113 +8,170 @@ use std::ops::Range;
 use super::{Memory, Run};
 use crate::cpu::expression::evaluate;
 use crate::program::Formula;
-use crate::simd::{Element, Entry, MAX_LANES, Order, Routine, Vector};
+use crate::simd::{Element, Entry, Order, Routine, Vector};
 
-/// Where numbers start.
+/// Numbers that lie together, and are no more than a vector holds.
 #[derive(Clone, Copy)]
-struct Spot {
+struct Stretch {
     memory: u32,
     offset: u32,
+    len: u16,
+    /// How many lines back they were made, or zero unless that is one of the `RECENT`.
+    age: u16,
 }
 
-/// A vector to load.
-#[derive(Clone, Copy)]
-struct Pick {
-    from: Spot,
-    order: Order,
-}
+/// How many results stay in registers, which are far quicker to read than a fresh store.
+const RECENT: usize = 3;
 
-/// What a line adds to its first source.
+/// What a line adds to its first source. To pick is to load a stretch and put it in an order.
 #[derive(Clone, Copy)]
 enum Sum {
-    /// This many picks.
-    Terms(u32),
-    /// The products of this many pairs of picks.
-    Products(u32),
-    /// In each lane, the dot product of `depth` numbers from one pick's start with as many from
+    Nothing,
+    /// From each of `loads` stretches, `each` terms in orders of their own.
+    Terms {
+        loads: u32,
+        each: u32,
+    },
+    /// The same with the products of pairs.
+    Products {
+        loads: u32,
+        each: u32,
+    },
+    /// In each lane, the dot product of `depth` numbers from one stretch's start with as many from
     /// the next one's, which moves on by `pitch` from lane to lane.
-    Dots { depth: u32, pitch: u32 },
+    Dots {
+        depth: u32,
+        pitch: u32,
+    },
 }
 
-/// Stores `formula(first + sum, others)`. It takes its picks in that order.
+/// Stores `formula(first + sum, others)`. It takes its stretches and orders in that sequence.
 struct Line {
     has_first: bool,
     sum: Sum,
     others: u8,
     formula: Formula,
-    to: Spot,
-    count: u8,
+    to: Stretch,
+}
+
+/// Lines with all that they take.
+#[derive(Default)]
+struct Text {
+    lines: Vec<Line>,
+    stretches: Vec<Stretch>,
+    orders: Vec<Order>,
 }
 
 /// Instructions that follow one another.
 pub(super) struct Script<T> {
-    lines: Vec<Line>,
-    picks: Vec<Pick>,
+    text: Text,
     /// The place of the first among the program's instructions.
     first_number: usize,
-    /// The lines of each, and its first pick.
-    instructions: Vec<(Range<usize>, usize)>,
+    /// The lines of each, its first stretch and its first order.
+    instructions: Vec<(Range<usize>, usize, usize)>,
     entry: Entry<Passage<T>>,
 }
 
 /// Some lines of a script.
 struct Passage<T> {
     lines: *const [Line],
-    picks: *const Pick,
-    memories: *const Memory<T>,
+    reader: Reader<T>,
+    /// Whether it is the whole script, and so has made the recent results itself.
+    is_whole: bool,
 }
 
 impl<T: Element> Script<T> {
     pub fn new(first_number: usize) -> Self {
         let entry = <Perform as Routine<T>>::entry();
-        Self { lines: Vec::new(), picks: Vec::new(), first_number, instructions: Vec::new(), entry }
+        Self { text: Text::default(), first_number, instructions: Vec::new(), entry }
     }
 
     /// # Safety
     /// The script is of this run's program.
     #[inline(always)]
     pub unsafe fn run(&self, run: &Run<'_, T>) {
-        let perform = |lines: &[Line], first_pick: usize| {
-            let picks = self.picks.as_ptr().wrapping_add(first_pick);
+        let Text { lines, stretches, orders } = &self.text;
+        let perform = |lines: &[Line], first_stretch: usize, first_order: usize, is_whole: bool| {
+            let reader = Reader {
+                stretches: stretches.as_ptr().wrapping_add(first_stretch),
+                orders: orders.as_ptr().wrapping_add(first_order),
+                memories: run.memories.as_ptr(),
+            };
             // SAFETY: the lines touch what their checked instructions do, and what lies between.
-            unsafe { (self.entry)(&Passage { lines, picks, memories: run.memories.as_ptr() }) }
+            unsafe { (self.entry)(&Passage { lines, reader, is_whole }) }
         };
         if run.nanoseconds.is_empty() {
-            return perform(&self.lines, 0);
+            return perform(lines, 0, 0, true);
         }
-        for (number, (lines, first_pick)) in (self.first_number..).zip(&self.instructions) {
-            run.timed(number, || perform(&self.lines[lines.clone()], *first_pick));
+        for (number, (own, stretch, order)) in (self.first_number..).zip(&self.instructions) {
+            run.timed(number, || perform(&lines[own.clone()], *stretch, *order, false));
         }
     }
 }
 
-/// Reads the picks of a passage in order.
+/// The next stretch and the next order. Whoever takes one vouches that it is there.
+#[derive(Clone, Copy)]
 struct Reader<T> {
-    next: *const Pick,
+    stretches: *const Stretch,
+    orders: *const Order,
     memories: *const Memory<T>,
 }
 
 impl<T> Reader<T> {
     #[inline(always)]
-    unsafe fn address(&self, spot: Spot) -> *mut T {
-        // SAFETY: the caller vouches for the memory, and for the spot inside it.
-        unsafe { (*self.memories.add(spot.memory as usize)).start.add(spot.offset as usize) }
+    unsafe fn address(&self, stretch: Stretch) -> *mut T {
+        // SAFETY: the caller vouches for the memory, and for the stretch inside it.
+        unsafe { (*self.memories.add(stretch.memory as usize)).start.add(stretch.offset as usize) }
     }
 
     #[inline(always)]
     unsafe fn start(&mut self) -> *const T {
-        // SAFETY: the caller vouches for one more pick.
+        // SAFETY: passed on from the caller.
         unsafe {
-            self.next = self.next.add(1);
-            self.address((*self.next.sub(1)).from)
+            self.stretches = self.stretches.add(1);
+            self.address(*self.stretches.sub(1))
         }
     }
 
     #[inline(always)]
-    unsafe fn vector<V: Vector<Element = T>>(&mut self) -> V {
+    unsafe fn load<V: Vector<Element = T>>(&mut self, recent: &Recent<V>) -> V {
         // SAFETY: as above.
-        unsafe { (*self.next).order.load(self.start()) }
+        unsafe {
+            let Stretch { len, age, .. } = *self.stretches;
+            let start = self.start();
+            match age & recent.mask {
+                0 => V::load_first(start, len.into()),
+                1 => recent.results[0],
+                2 => recent.results[1],
+                _ => recent.results[2],
+            }
+        }
     }
+
+    #[inline(always)]
+    unsafe fn order<V: Vector<Element = T>>(&mut self, loaded: V) -> V {
+        // SAFETY: as above.
+        unsafe {
+            self.orders = self.orders.add(1);
+            (*self.orders.sub(1)).of(loaded)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn pick<V: Vector<Element = T>>(&mut self, recent: &Recent<V>) -> V {
+        // SAFETY: as above.
+        unsafe {
+            let loaded = self.load(recent);
+            self.order(loaded)
+        }
+    }
+}
+
+struct Recent<V> {
+    /// The latest first.
+    results: [V; RECENT],
+    /// All ones if they are known, and otherwise zero.
+    mask: u16,
 }
 
 struct Perform;
@@ -123,32 +180,42 @@ impl<T: Element> Routine<T> for Perform {
     type Args = Passage<T>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(&Passage { lines, picks, memories }: &Passage<T>) {
-        let reader = &mut Reader { next: picks, memories };
-        // SAFETY: each line takes the picks that were written for it.
+    unsafe fn run<V: Vector<Element = T>>(&Passage { lines, mut reader, is_whole }: &Passage<T>) {
+        // SAFETY: each line takes the stretches and orders that were written for it.
         unsafe {
+            let zero = V::splat(T::zero());
+            let recent =
+                &mut Recent { results: [zero; RECENT], mask: if is_whole { u16::MAX } else { 0 } };
             for line in &*lines {
-                let mut first = if line.has_first { reader.vector() } else { V::splat(T::zero()) };
+                let mut first = if line.has_first { reader.pick(recent) } else { zero };
                 match line.sum {
-                    Sum::Terms(count) => {
-                        for _ in 0..count {
-                            first = first + reader.vector();
+                    Sum::Nothing => {}
+                    Sum::Terms { loads, each } => {
+                        for _ in 0..loads {
+                            let terms = reader.load(recent);
+                            for _ in 0..each {
+                                first = first + reader.order(terms);
+                            }
                         }
                     }
-                    Sum::Products(count) => {
-                        for _ in 0..count {
-                            first = reader.vector::<V>().mul_add(reader.vector(), first);
+                    Sum::Products { loads, each } => {
+                        for _ in 0..loads {
+                            let (a, b) = (reader.load(recent), reader.load(recent));
+                            for _ in 0..each {
+                                first = reader.order(a).mul_add(reader.order(b), first);
+                            }
                         }
                     }
                     Sum::Dots { depth, pitch } => {
-                        let (a, b, count) = (reader.start(), reader.start(), line.count.into());
-                        first = first + dots(a, b, [count, depth as usize], pitch as usize);
+                        let shape = [line.to.len.into(), depth as usize];
+                        first = first + dots(reader.start(), reader.start(), shape, pitch as usize);
                     }
                 }
-                let second = if line.others > 0 { reader.vector() } else { first };
-                let third = if line.others > 1 { reader.vector() } else { second };
+                let second = if line.others > 0 { reader.pick(recent) } else { first };
+                let third = if line.others > 1 { reader.pick(recent) } else { second };
                 let result = evaluate(line.formula, [first, second, third]);
-                result.store_first(reader.address(line.to), line.count.into());
+                result.store_first(reader.address(line.to), line.to.len.into());
+                recent.results = [result, recent.results[0], recent.results[1]];
             }
         }
     }
@@ -162,25 +229,44 @@ unsafe fn dots<V: Vector>(
     [rows, depth]: [usize; 2],
     pitch: usize,
 ) -> V {
-    // SAFETY: the caller vouches for `depth` numbers of `a` and of each row. Spare rows repeat the last.
+    // Written out, so that the results never leave the registers.
+    macro_rules! fours {
+        ($($first:literal)*) => {
+            [$(match $first < V::LANES && $first < rows {
+                true => four_dots::<V>(a, b.add($first * pitch), [rows - $first, depth], pitch),
+                false => [num_traits::zero(); 4],
+            }),*]
+        };
+    }
+    // SAFETY: passed on from the caller. The fours are as long as any vector.
+    unsafe { V::load(fours!(0 4 8 12).as_ptr().cast()) }
+}
+
+/// The same for the first four rows. Spare ones repeat others.
+#[inline(always)]
+unsafe fn four_dots<V: Vector>(
+    a: *const V::Element,
+    b: *const V::Element,
+    [rows, depth]: [usize; 2],
+    pitch: usize,
+) -> [V::Element; 4] {
+    // SAFETY: the caller vouches for `depth` numbers of `a` and of each row.
     unsafe {
-        let mut results = [[num_traits::zero(); 4]; MAX_LANES / 4];
-        for (four, results) in results.iter_mut().enumerate().take(V::LANES.div_ceil(4)) {
-            if 4 * four >= rows {
-                break;
+        let starts = match rows {
+            4.. => [b, b.add(pitch), b.add(2 * pitch), b.add(3 * pitch)],
+            _ => [b, b.add(rows / 2 * pitch), b.add((rows - 1) * pitch), b],
+        };
+        let (mut sums, mut k) = ([V::splat(num_traits::zero()); 4], 0);
+        while k + V::LANES < depth {
+            for (sum, start) in sums.iter_mut().zip(starts) {
+                *sum = V::load(a.add(k)).mul_add(V::load(start.add(k)), *sum);
             }
-            let starts = [0, 1, 2, 3].map(|i| b.add((4 * four + i).min(rows - 1) * pitch));
-            let (mut sums, mut k) = ([V::splat(num_traits::zero()); 4], 0);
-            while k < depth {
-                let count = V::LANES.min(depth - k);
-                let left = V::load_first(a.add(k), count);
-                for (sum, start) in sums.iter_mut().zip(starts) {
-                    *sum = left.mul_add(V::load_first(start.add(k), count), *sum);
-                }
-                k += V::LANES;
-            }
-            *results = V::lane_sums(sums);
+            k += V::LANES;
         }
-        V::load(results.as_ptr().cast())
+        let end = V::load_first(a.add(k), depth - k);
+        for (sum, start) in sums.iter_mut().zip(starts) {
+            *sum = end.mul_add(V::load_first(start.add(k), depth - k), *sum);
+        }
+        V::lane_sums(sums)
     }
 }
