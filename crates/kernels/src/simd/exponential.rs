@@ -62,6 +62,14 @@ const WIDE_LN_F64: [f64; 10] = [
 const TANH_ABOVE: [f64; 5] = [1.0, 0.13382687, 0.0034974576, 2.063582e-05, 1.33842875e-08];
 const TANH_BELOW: [f64; 5] = [1.0, 0.46716008, 0.02588436, 0.00032885172, 7.790248e-07];
 
+/// `tanh(r / 2) / r` as a ratio of polynomials in `r²`, for `|r| ≤ ln(2) / 2`. It is exact at zero
+/// and at Chebyshev points.
+const HALF_TANH_F32: [[f64; 2]; 2] = [[0.5, 0.008323367245944024], [1.0, 0.09998000603704428]];
+const HALF_TANH_F64: [[f64; 3]; 2] = [
+    [0.5, 0.013887418706943365, 3.304429772947963e-05],
+    [1.0, 0.11110817074721861, 0.0009917694911780448],
+];
+
 /// `ln 2` in two parts. The first has so few bits that its multiples by an exponent are exact.
 const LN_2_HIGH: f64 = 2839.0 / 4096.0;
 const LN_2_LOW: f64 = 3.194_618_494_530_941_7e-5;
@@ -78,12 +86,31 @@ fn rounder<V: Vector>(like: V) -> V {
     like.constant((3_u64 << (<V::Element as Float>::DIGITS - 2)) as f64 + bias::<V>())
 }
 
+/// Writes `eˣ` as `2ⁿ eʳ` and returns `n + rounder` and `r`.
+#[inline(always)]
+fn split<V: Vector>(x: V) -> (V, V) {
+    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
+    let n = rounded - rounder(x);
+    (rounded, n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x)))
+}
+
+/// Writes `eˣ` as `2ⁿ (even + odd) / (even - odd)` and returns `2ⁿ`, `even` and `odd`. This halves
+/// the degree for a function that divides anyway.
+#[inline(always)]
+fn as_ratio<V: Vector>(x: V) -> (V, V, V) {
+    let (rounded, r) = split(x);
+    let z = r * r;
+    let (above, even) = match V::SINGLE {
+        true => (z.polynomial(&HALF_TANH_F32[0]), z.polynomial(&HALF_TANH_F32[1])),
+        false => (z.polynomial(&HALF_TANH_F64[0]), z.polynomial(&HALF_TANH_F64[1])),
+    };
+    (rounded.bits_to_exponent(), even, r * above)
+}
+
 /// Writes `eˣ` as `2ⁿ (1 + p)` and returns `n + rounder` and `p`.
 #[inline(always)]
 fn reduce<V: Vector>(x: V) -> (V, V) {
-    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
-    let n = rounded - rounder(x);
-    let r = n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x));
+    let (rounded, r) = split(x);
     let tail = if V::SINGLE { r.polynomial(&EXP_F32) } else { r.polynomial(&EXP_F64) };
     (rounded, (r * r).mul_add(tail, r))
 }
@@ -125,23 +152,29 @@ pub(super) fn exp_m1<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(super) fn tanh<V: Vector>(x: V) -> V {
-    // The fit needs a fused multiply-add to stay within four ULP, and narrow vectors may lack one.
-    if V::SINGLE && V::LANES > 4 {
+    let double = (x + x).at_most(SATURATED).at_least(-SATURATED);
+    // The fits need a fused multiply-add to stay within four ULP, and narrow vectors may lack one.
+    if V::LANES == V::CELL {
+        let t = moderate_exp_m1(double);
+        return t / (t + x.constant(2.0));
+    }
+    if V::SINGLE {
         // The fit passes one soon after its range, so the caps make it saturate exactly.
         let x = x.at_most(10.0).at_least(-10.0);
         let ratio = x * (x * x).polynomial(&TANH_ABOVE) / (x * x).polynomial(&TANH_BELOW);
         return ratio.at_most(1.0).at_least(-1.0);
     }
-    let t = moderate_exp_m1((x + x).at_most(SATURATED).at_least(-SATURATED));
-    t / (t + x.constant(2.0))
+    let (power, even, odd) = as_ratio(double);
+    let (less, more) = (power - x.constant(1.0), power + x.constant(1.0));
+    less.mul_add(even, more * odd) / more.mul_add(even, less * odd)
 }
 
 #[inline(always)]
 pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     // At the upper limit 2ⁿ is infinite, so the result is exactly zero rather than subnormal.
-    let (rounded, p) = reduce((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
-    let one = x.constant(1.0);
-    one / (p + one).mul_add(rounded.bits_to_exponent(), one)
+    let (power, even, odd) =
+        as_ratio((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
+    (even - odd) / power.mul_add(even + odd, even - odd)
 }
 
 /// `ln(1 + e^-|x|)`, the bounded part of softplus.
