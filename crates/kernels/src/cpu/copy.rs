@@ -1,6 +1,6 @@
 //! Copies a matrix from any strides to any strides.
 
-use crate::simd::{Element, MAX_LANES, Routine, Vector};
+use crate::simd::{Element, Routine, Vector};
 
 /// The start of a matrix, and its strides along rows and columns.
 pub(super) type Matrix<T> = (*mut T, [usize; 2]);
@@ -16,6 +16,25 @@ pub(super) struct Transfer<T> {
 #[inline(always)]
 fn opaque(pitches: [usize; 2]) -> [usize; 2] {
     pitches.map(std::hint::black_box)
+}
+
+/// Covers a narrow matrix with slabs of a vector by at most a cell, which overlap at the edges.
+/// `turn` takes a slab's place along the `long` and the `short` side, and its thickness.
+#[inline(always)]
+fn for_each_slab<V: Vector>(long: usize, short: usize, turn: impl Fn(usize, usize, usize)) {
+    let starts =
+        |len: usize, step: usize| (0..len.div_ceil(step)).map(move |i| (i * step).min(len - step));
+    if short < V::CELL {
+        for along in starts(long, V::LANES) {
+            turn(along, 0, short);
+        }
+    } else {
+        for along in starts(long, V::LANES) {
+            for across in starts(short, V::CELL) {
+                turn(along, across, V::CELL);
+            }
+        }
+    }
 }
 
 pub(super) struct CopyMatrix;
@@ -58,29 +77,28 @@ impl<T: Element> Routine<T> for CopyMatrix {
                         }
                     }
                 }
-            } else if to_col == 1
-                && from_row == 1
-                && rows.min(cols) >= 3
-                && rows.max(cols) >= V::LANES
-            {
-                // Narrow matrices fill a part of each square.
-                for row in (0..rows).step_by(V::LANES) {
-                    for col in (0..cols).step_by(V::LANES) {
-                        let (height, width) = (V::LANES.min(rows - row), V::LANES.min(cols - col));
-                        let [to_row, from_col] = opaque([to_row, from_col]);
-                        let mut square = [V::splat(T::zero()); MAX_LANES];
-                        for (j, line) in square.iter_mut().enumerate().take(V::LANES) {
-                            // Spare lines repeat the last, which keeps the square in registers.
-                            let from = from.add(row + (col + j.min(width - 1)) * from_col);
-                            *line = V::load_first(from, height);
-                        }
-                        for (i, line) in V::transposed(square).iter().enumerate().take(V::LANES) {
-                            if i < height {
-                                line.store_first(to.add((row + i) * to_row + col), width);
-                            }
-                        }
-                    }
-                }
+            } else if to_col == 1 && from_row == 1 && rows > 1 && cols >= V::LANES {
+                for_each_slab::<V>(
+                    cols,
+                    rows,
+                    #[inline(always)]
+                    |col, row, count| {
+                        let (to, from) =
+                            (to.add(row * to_row + col), from.add(row + col * from_col));
+                        V::gather_columns(to, to_row, from, from_col, count);
+                    },
+                );
+            } else if to_col == 1 && from_row == 1 && cols > 1 && rows >= V::LANES {
+                for_each_slab::<V>(
+                    rows,
+                    cols,
+                    #[inline(always)]
+                    |row, col, count| {
+                        let (to, from) =
+                            (to.add(row * to_row + col), from.add(row + col * from_col));
+                        V::scatter_columns(to, to_row, from, from_col, count);
+                    },
+                );
             } else if to_col == 1 && from_col == 2 && 2 * cols >= V::LANES {
                 // Pooling and strided convolution mostly take every second number.
                 for row in 0..rows {

@@ -32,6 +32,22 @@ pub(super) unsafe fn token<S: Simd>() -> S {
     unsafe { std::mem::zeroed() }
 }
 
+impl<S: Simd, T: Element> Lanes<S, T> {
+    /// Transposes the square that the first `LANES` of some vectors form.
+    #[inline(always)]
+    fn transposed<const N: usize>(mut rows: [Self; N]) -> [Self; N] {
+        // Each perfect shuffle rotates the bits of an element's position by one.
+        for _ in 0..Self::LANES.ilog2() {
+            let old = rows;
+            for i in 0..Self::LANES / 2 {
+                (rows[2 * i].0, rows[2 * i + 1].0) =
+                    old[i].0.interleave(old[i + Self::LANES / 2].0);
+            }
+        }
+        rows
+    }
+}
+
 macro_rules! operators {
     ($($Operator:ident $method:ident)*) => {$(
         impl<S: Simd, T: Element> $Operator for Lanes<S, T> {
@@ -168,9 +184,13 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     unsafe fn transpose(to: *mut T, to_pitch: usize, from: *const T, from_pitch: usize) {
         // SAFETY: the caller vouches for the level and for both squares.
         unsafe {
-            #[cfg(target_arch = "x86_64")]
-            if const { size_of::<Self>() == 32 } {
-                return super::x86::transpose(to, to_pitch, from, from_pitch);
+            if const { !Self::ROOMY } {
+                // The loads do the work across cells.
+                for column in (0..Self::LANES).step_by(Self::CELL) {
+                    let to = to.add(column * to_pitch);
+                    Self::gather_columns(to, to_pitch, from.add(column), from_pitch, Self::CELL);
+                }
+                return;
             }
             let mut rows = [Self::splat(T::zero()); MAX_LANES];
             for (i, row) in rows.iter_mut().enumerate().take(Self::LANES) {
@@ -183,16 +203,39 @@ impl<S: Simd, T: Element> Vector for Lanes<S, T> {
     }
 
     #[inline(always)]
-    fn transposed(mut rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] {
-        // Each perfect shuffle rotates the bits of an element's position by one.
-        for _ in 0..Self::LANES.ilog2() {
-            let old = rows;
-            for i in 0..Self::LANES / 2 {
-                (rows[2 * i].0, rows[2 * i + 1].0) =
-                    old[i].0.interleave(old[i + Self::LANES / 2].0);
+    unsafe fn load_cells(from: *const T, pitch: usize, count: usize) -> Self {
+        // SAFETY: the caller vouches for the level and for the numbers of every cell.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if const { size_of::<Self>() > 16 } {
+                return super::x86::load_cells(from, pitch, count);
             }
+            let _ = pitch;
+            if count == Self::CELL { Self::load(from) } else { Self::load_first(from, count) }
         }
-        rows
+    }
+
+    #[inline(always)]
+    unsafe fn store_cells(self, to: *mut T, pitch: usize, count: usize) {
+        // SAFETY: the caller vouches for the numbers of every cell.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if const { size_of::<Self>() > 16 } {
+                return super::x86::store_cells(self, to, pitch, count);
+            }
+            let _ = pitch;
+            if count == Self::CELL { self.store(to) } else { self.store_first(to, count) }
+        }
+    }
+
+    #[inline(always)]
+    fn transpose_cells(vectors: [Self; 4]) -> [Self; 4] {
+        #[cfg(target_arch = "x86_64")]
+        if const { size_of::<Self>() > 16 } {
+            // SAFETY: a vector of this size proves its level.
+            return unsafe { super::x86::transpose_cells::<Self, T>(vectors) };
+        }
+        Self::transposed(vectors)
     }
 
     #[inline(always)]

@@ -19,6 +19,8 @@ pub(crate) trait Vector: Math {
     /// The vector of `f64` at the same level.
     type Wide: Vector<Element = f64>;
     const LANES: usize;
+    /// The numbers in a cell of 16 bytes, within which shuffles are cheapest.
+    const CELL: usize = 16 / size_of::<Self::Element>();
     /// Whether the lanes are `f32`.
     const SINGLE: bool = size_of::<Self::Element>() == 4;
 
@@ -39,8 +41,11 @@ pub(crate) trait Vector: Math {
         from_pitch: usize,
     );
 
-    /// The same among the first `LANES` of some vectors.
-    fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES];
+    /// Loads `count ≤ CELL` numbers into each cell, from places `pitch` apart.
+    unsafe fn load_cells(from: *const Self::Element, pitch: usize, count: usize) -> Self;
+    unsafe fn store_cells(self, to: *mut Self::Element, pitch: usize, count: usize);
+    /// Transposes the squares that the cells of the first `CELL` vectors form.
+    fn transpose_cells(vectors: [Self; 4]) -> [Self; 4];
 
     /// Every second lane of this vector and then of `next`.
     fn evens(self, next: Self) -> Self;
@@ -72,6 +77,51 @@ pub(crate) trait Vector: Math {
     fn bits_to_exponent(self) -> Self;
     /// Splits a positive normal number into `m · 2ᵉ`, with `m` in `[√½, √2)`.
     fn split_exponent(self) -> (Self, Self);
+
+    /// Turns `LANES` lines of `count ≤ CELL` numbers into `count` lines of `LANES`.
+    #[inline(always)]
+    unsafe fn gather_columns(
+        to: *mut Self::Element,
+        to_pitch: usize,
+        from: *const Self::Element,
+        from_pitch: usize,
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for the level and for both sets of lines.
+        unsafe {
+            let mut vectors = [Self::splat(num_traits::zero()); 4];
+            for (i, vector) in vectors.iter_mut().enumerate().take(Self::CELL) {
+                *vector =
+                    Self::load_cells(from.add(i * from_pitch), Self::CELL * from_pitch, count);
+            }
+            for (i, column) in Self::transpose_cells(vectors).iter().enumerate().take(Self::CELL) {
+                if i < count {
+                    column.store(to.add(i * to_pitch));
+                }
+            }
+        }
+    }
+
+    /// Turns `count ≤ CELL` lines of `LANES` numbers into `LANES` lines of `count`.
+    #[inline(always)]
+    unsafe fn scatter_columns(
+        to: *mut Self::Element,
+        to_pitch: usize,
+        from: *const Self::Element,
+        from_pitch: usize,
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for the level and for both sets of lines.
+        unsafe {
+            let mut vectors = [Self::splat(num_traits::zero()); 4];
+            for (i, vector) in vectors.iter_mut().enumerate().take(Self::CELL) {
+                *vector = Self::load(from.add(i.min(count - 1) * from_pitch));
+            }
+            for (i, cells) in Self::transpose_cells(vectors).iter().enumerate().take(Self::CELL) {
+                cells.store_cells(to.add(i * to_pitch), Self::CELL * to_pitch, count);
+            }
+        }
+    }
 
     #[inline(always)]
     fn is_nan(self) -> Self::Mask {

@@ -42,41 +42,102 @@ pub(super) unsafe fn store_words<V>(vector: V, mut to: *mut f32, words: usize) {
             _mm_storeu_ps(to, rest);
             (to, rest) = (to.add(4), _mm256_extractf128_ps::<1>(vector));
         }
+        store_few_words(rest, to, words % 4);
+    }
+}
+
+/// Stores fewer than four words.
+#[inline(always)]
+unsafe fn store_few_words(mut cell: __m128, mut to: *mut f32, words: usize) {
+    // SAFETY: the pieces add up to `words`, which the caller vouches for.
+    unsafe {
         if words & 2 != 0 {
-            to.cast::<f64>().write_unaligned(_mm_cvtsd_f64(_mm_castps_pd(rest)));
-            (to, rest) = (to.add(2), _mm_movehl_ps(rest, rest));
+            to.cast::<f64>().write_unaligned(_mm_cvtsd_f64(_mm_castps_pd(cell)));
+            (to, cell) = (to.add(2), _mm_movehl_ps(cell, cell));
         }
         if words & 1 != 0 {
-            _mm_store_ss(to, rest);
+            _mm_store_ss(to, cell);
         }
     }
 }
 
-/// Transposes a square whose rows are 32 bytes. The loads do the work across the two halves.
+/// Loads `count` numbers into each 16 bytes of a vector, from places `pitch` apart.
 #[inline(always)]
-pub(super) unsafe fn transpose<T>(to: *mut T, to_pitch: usize, from: *const T, from_pitch: usize) {
-    let half = 16 / size_of::<T>();
-    // SAFETY: every access stays inside the two squares, which the caller vouches for.
+pub(super) unsafe fn load_cells<V, T>(from: *const T, pitch: usize, count: usize) -> V {
+    let words = count * size_of::<T>() / 4;
+    // SAFETY: the caller vouches for the numbers, and masked-off words are not touched.
     unsafe {
-        for column in [0, half] {
-            let mut rows = [_mm256_setzero_ps(); 4];
-            for (i, row) in rows.iter_mut().enumerate().take(half) {
-                let low = from.add(i * from_pitch + column);
-                *row = _mm256_loadu2_m128(low.add(half * from_pitch).cast(), low.cast());
-            }
-            let [a, b, c, d] = rows;
-            let quarters = if half == 4 {
-                let (ab_low, cd_low) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
-                [[ab_low, cd_low], [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)]]
-            } else {
-                [[a, b], [c, d]]
+        let mut cells = [_mm_setzero_ps(); 4];
+        for (i, cell) in cells.iter_mut().enumerate().take(size_of::<V>() / 16) {
+            let from = from.add(i * pitch).cast();
+            *cell = match (words, size_of::<V>()) {
+                (4, _) => _mm_loadu_ps(from),
+                (_, 64) => _mm_maskz_loadu_ps((1 << words) - 1, from),
+                _ => _mm_maskload_ps(from, _mm_loadu_si128(RAMP.as_ptr().add(8 - words).cast())),
             };
-            for (i, &[left, right]) in quarters.iter().enumerate().take(half / 2) {
-                let to = to.add((column + 2 * i) * to_pitch);
-                _mm256_storeu_ps(to.cast(), _mm256_shuffle_ps::<0x44>(left, right));
-                _mm256_storeu_ps(to.add(to_pitch).cast(), _mm256_shuffle_ps::<0xee>(left, right));
+        }
+        let [a, b, c, d] = cells;
+        let low = _mm256_set_m128(b, a);
+        if size_of::<V>() == 32 {
+            return transmute_copy(&low);
+        }
+        let three = _mm512_insertf32x4::<2>(_mm512_castps256_ps512(low), c);
+        transmute_copy(&_mm512_insertf32x4::<3>(three, d))
+    }
+}
+
+/// Stores `count` numbers from each 16 bytes of a vector, to places `pitch` apart.
+#[inline(always)]
+pub(super) unsafe fn store_cells<V, T>(vector: V, to: *mut T, pitch: usize, count: usize) {
+    let words = count * size_of::<T>() / 4;
+    // SAFETY: the caller vouches for the numbers, and the cells lie inside the vector.
+    unsafe {
+        for i in 0..size_of::<V>() / 16 {
+            let (cell, to) =
+                (*(&raw const vector).cast::<__m128>().add(i), to.add(i * pitch).cast());
+            match (words, size_of::<V>()) {
+                (4, _) => _mm_storeu_ps(to, cell),
+                (_, 64) => _mm_mask_storeu_ps(to, (1 << words) - 1, cell),
+                _ => store_few_words(cell, to, words),
             }
         }
+    }
+}
+
+/// Transposes the squares of `T` that lie in each 16 bytes of four vectors, or of the first two.
+#[inline(always)]
+pub(super) unsafe fn transpose_cells<V: Copy, T>([a, b, c, d]: [V; 4]) -> [V; 4] {
+    macro_rules! shuffle {
+        ($narrow:expr, $wide:expr, $a:ident, $b:ident) => {
+            match size_of::<V>() {
+                32 => transmute_copy::<_, V>(&$narrow(transmute_copy(&$a), transmute_copy(&$b))),
+                _ => transmute_copy::<_, V>(&$wide(transmute_copy(&$a), transmute_copy(&$b))),
+            }
+        };
+    }
+    macro_rules! zip {
+        (words $a:ident $b:ident) => {
+            (
+                shuffle!(_mm256_unpacklo_ps, _mm512_unpacklo_ps, $a, $b),
+                shuffle!(_mm256_unpackhi_ps, _mm512_unpackhi_ps, $a, $b),
+            )
+        };
+        (pairs $a:ident $b:ident) => {
+            (
+                shuffle!(_mm256_unpacklo_pd, _mm512_unpacklo_pd, $a, $b),
+                shuffle!(_mm256_unpackhi_pd, _mm512_unpackhi_pd, $a, $b),
+            )
+        };
+    }
+    // SAFETY: the casts are between vectors of one size.
+    unsafe {
+        if size_of::<T>() == 8 {
+            let (low, high) = zip!(pairs a b);
+            return [low, high, c, d];
+        }
+        let ((ab_low, ab_high), (cd_low, cd_high)) = (zip!(words a b), zip!(words c d));
+        let (low, high) = (zip!(pairs ab_low cd_low), zip!(pairs ab_high cd_high));
+        [low.0, low.1, high.0, high.1]
     }
 }
 
