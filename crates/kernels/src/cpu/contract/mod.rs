@@ -1,5 +1,7 @@
 //! Contractions: matrix products and everything that reduces to them.
 
+mod choice;
+mod lines;
 mod pieces;
 mod scheme;
 mod sparse;
@@ -9,10 +11,11 @@ pub(super) mod update;
 use std::cell::Cell;
 use std::ops::Range;
 
+use choice::Form;
 use pieces::InPieces;
-use scheme::{Form, Scheme};
+use scheme::{Scheme, Stream};
 use smallvec::SmallVec;
-use tile::Strip;
+use tile::{Ending, Job, Strip};
 
 use super::Kernel;
 use super::copy::{CopyMatrix, Matrix, Transfer};
@@ -46,9 +49,12 @@ pub(super) fn prepare<T: Element>(
 
 struct Contract<T> {
     scheme: Scheme,
+    fringe: Option<Box<Self>>,
+    /// The epilogue is one or the other of these.
+    ending: Ending,
     epilogue: Option<Applier<T>>,
     /// The routine for each number of rows, from one.
-    strips: SmallVec<[Entry<Strip<T>>; 6]>,
+    strips: SmallVec<[Entry<Job<T>>; 6]>,
     copy: Entry<Transfer<T>>,
     /// Where each run of `k` starts in `A` and `B`, or in one packed chunk of them.
     runs: [Offsets; 2],
@@ -79,14 +85,26 @@ impl<T: Element> Contract<T> {
             axes.iter_mut().for_each(|axis| axis.strides.swap(D, SAVED));
         }
         let scheme = Scheme::new(axes, sparse, size_of::<T>(), simd::lanes::<T>());
+        Self::following(scheme, has_addend, epilogue)
+    }
+
+    fn following(mut scheme: Scheme, has_addend: bool, epilogue: Epilogue) -> Self {
+        let fringe = scheme.fringe.take().map(|it| Box::new(Self::following(*it, true, epilogue)));
         let (strips, run_lens) = match scheme.form {
             Form::Broadcast => {
-                (SmallVec::from(tile::broadcast_strips()), [scheme.chunk_m, scheme.panel])
+                (SmallVec::from(tile::broadcast_strips()), [scheme.chunk_m, scheme.packed_width])
             }
             Form::Dot => (SmallVec::from_slice(&tile::dot_strips()[..scheme.tile[0]]), [1, 1]),
             Form::Sparse => (SmallVec::new(), [0, 0]),
         };
+        let Scheme { form, n, .. } = scheme;
+        let is_plain = n.strides[C] == 1
+            && n.strides[D] <= 1
+            && (n.strides[SAVED] == 1 || !matches!(epilogue, Epilogue::Chain(_)));
+        let ending =
+            if form == Form::Broadcast && is_plain { Ending::of(epilogue) } else { Ending::None };
         let epilogue = match epilogue {
+            _ if ending != Ending::None => None,
             Epilogue::None => None,
             Epilogue::Unary(function) => Some(Applier::new(Formula::Unary(function))),
             Epilogue::Chain(function) => Some(Applier::new(Formula::Chain(function))),
@@ -105,6 +123,8 @@ impl<T: Element> Contract<T> {
                 if has_addend { SAVED } else { D },
             ],
             scheme,
+            fringe,
+            ending,
             epilogue,
             strips,
         }
@@ -134,35 +154,35 @@ impl<T: Element> Contract<T> {
         (to, strides)
     }
 
-    /// Copies `cols` columns of a chunk of `B` to `to`, one panel after another.
+    /// Copies `cols` columns of a chunk of `B` to `to`, one part of `packed_width` after another.
     unsafe fn pack_b(&self, to: *mut T, from: *mut T, cols: usize, chunk: &Chunk) -> Matrix<T> {
-        let Scheme { n, k, panel, .. } = self.scheme;
-        let (pitch, [step, across]) = (panel * self.packed_depth(), [k.strides[B], n.strides[B]]);
+        let Scheme { n, k, packed_width: part, panel, .. } = self.scheme;
+        let (pitch, [step, across]) = (part * self.packed_depth(), [k.strides[B], n.strides[B]]);
         for (packed, run) in self.packed_runs[1].iter().zip(&self.runs[1][chunk.runs.clone()]) {
             // SAFETY: the caller vouches for the source, and for `chunk_n` packed columns at `to`.
             unsafe {
                 let (to, from) = (to.add(*packed), from.add(*run));
-                if panel == 1 {
+                if part == 1 {
                     self.transfer(to, [1, pitch], from, [step, across], [chunk.depth, cols]);
                     continue;
                 }
                 // Read the source along its rows where it has them, which the prefetcher follows.
-                let by_rows = if across == 1 && cols >= 4 * panel { cols / panel } else { 0 };
+                let by_rows = if across == 1 && cols >= 4 * part { cols / part } else { 0 };
                 for k in (0..chunk.depth).filter(|_| by_rows > 0) {
                     self.transfer(
-                        to.add(k * panel),
+                        to.add(k * part),
                         [pitch, 1],
                         from.add(k * step),
-                        [panel, 1],
-                        [by_rows, panel],
+                        [part, 1],
+                        [by_rows, part],
                     );
                 }
-                for number in by_rows..cols.div_ceil(panel) {
+                for number in by_rows..cols.div_ceil(part) {
                     let (from, width) =
-                        (from.add(number * panel * across), panel.min(cols - number * panel));
+                        (from.add(number * part * across), part.min(cols - number * part));
                     self.transfer(
                         to.add(number * pitch),
-                        [panel, 1],
+                        [part, 1],
                         from,
                         [step, across],
                         [chunk.depth, width],
@@ -170,7 +190,7 @@ impl<T: Element> Contract<T> {
                 }
             }
         }
-        (to, [panel, pitch])
+        (to, [part, if part > panel { panel } else { pitch }])
     }
 
     /// Copies a matrix, with the destination's contiguous direction as the columns.
@@ -241,8 +261,22 @@ impl<T: Element> Contract<T> {
         }
     }
 
+    /// Computes the fringe, if there is one, of `rows` rows that start at `at`.
+    #[inline(always)]
+    unsafe fn add_fringe(&self, at: Pointers<T>, rows: usize) {
+        let Some(fringe) = &self.fringe else { return };
+        let Scheme { m, n, swapped, .. } = &fringe.scheme;
+        let mut at = at.step(&self.scheme.n, self.scheme.n.len);
+        let (rows, cols) = if *swapped { (m.len, rows) } else { (rows, n.len) };
+        if *swapped {
+            at.0.swap(A, B);
+        }
+        // SAFETY: the caller vouches for these rows, of which the fringe is the last columns.
+        fringe.with_room(|scratch| unsafe { fringe.product(at, rows, cols, scratch) });
+    }
+
     /// Adds one chunk of the sum to `rows` by `cols` results. `scratch` has room for a packed
-    /// chunk of `B` and then one of `A`.
+    /// chunk of `B`, one of `A` and one of the result.
     #[inline(always)]
     unsafe fn add_chunk(
         &self,
@@ -252,12 +286,14 @@ impl<T: Element> Contract<T> {
         chunk: &Chunk,
         scratch: *mut T,
     ) {
-        let Scheme { ref m, ref n, chunk_m, chunk_n, pack_a, pack_b, pace, .. } = self.scheme;
+        let Scheme { ref m, ref n, chunk_m, chunk_n, pack_a, pack_b, pack_c, pace, stream, .. } =
+            self.scheme;
         let starts = |side: usize, packed: bool| match packed {
             true => self.packed_runs[side].as_ptr(),
             false => self.runs[side][chunk.runs.start..].as_ptr(),
         };
-        let mut ahead = at.step(n, if pace > 0 { cols } else { 0 }).0[B].cast_const().cast();
+        let ahead = at.step(n, if stream == Stream::ChunksOfB { cols } else { 0 });
+        let mut ahead = ahead.0[B].cast_const().cast();
         // SAFETY: every part lies inside what the caller vouches for.
         unsafe {
             let packed_b = pack_b.then(|| self.pack_b(scratch, at.0[B], cols, chunk));
@@ -276,10 +312,32 @@ impl<T: Element> Contract<T> {
                 if !chunk.first {
                     strip.d = strip.c;
                 }
+                let (result, shape) = (strip.c, [rows.len(), cols]);
+                if pack_c {
+                    strip.c =
+                        (scratch.add((chunk_m + chunk_n) * self.packed_depth()), [chunk_n, 1]);
+                    if !strip.d.0.is_null() && strip.d.1[1] > 1 {
+                        self.transfer(strip.c.0, strip.c.1, strip.d.0, strip.d.1, shape);
+                        strip.d = strip.c;
+                    }
+                }
+                let sums = strip.c;
                 strip.runs = (starts(0, pack_a), starts(1, pack_b), chunk.runs.len());
+                if stream == Stream::BandsOfA {
+                    ahead = at.step(m, 2 * self.scheme.tile[0]).0[A].cast_const().cast();
+                }
                 strip.ahead = (Cell::new(ahead), pace);
-                strip.sweep(&self.strips, rows.len());
+                let ending = if chunk.last { self.ending } else { Ending::None };
+                strip.sweep_to_end(
+                    &self.strips,
+                    rows.len(),
+                    ending,
+                    (at.0[SAVED], m.strides[SAVED]),
+                );
                 ahead = strip.ahead.0.get();
+                if pack_c {
+                    self.transfer(result.0, result.1, sums.0, sums.1, shape);
+                }
                 if chunk.last {
                     self.finish(at.0, rows.len(), cols);
                 }
@@ -309,10 +367,13 @@ impl<T: Element> Contract<T> {
     /// Calls `work` with room for packing, if there is any packing.
     #[inline(always)]
     fn with_room(&self, work: impl FnOnce(*mut T)) {
-        let Scheme { pack_a, pack_b, chunk_m, chunk_n, .. } = self.scheme;
+        let Scheme { pack_a, pack_b, pack_c, chunk_m, chunk_n, .. } = self.scheme;
+        let sums = if pack_c { chunk_m * chunk_n } else { 0 };
         match self.scheme.form {
-            Form::Sparse => with_scratch(sparse::room::<T>(&self.scheme), work),
-            _ if pack_a || pack_b => with_scratch((chunk_m + chunk_n) * self.packed_depth(), work),
+            Form::Sparse => with_scratch(sparse::room(&self.scheme), work),
+            _ if pack_a || pack_b || pack_c => {
+                with_scratch((chunk_m + chunk_n) * self.packed_depth() + sums, work)
+            }
             _ => work(std::ptr::null_mut()),
         }
     }
@@ -324,7 +385,10 @@ impl<T: Element> Contract<T> {
         if tasks == 1 {
             let Scheme { outer, m, n, .. } = &self.scheme;
             // SAFETY: the scheme visits the points of the caller's nest.
-            let product = |at, scratch| unsafe { self.product(at, m.len, n.len, scratch) };
+            let product = |at, scratch| unsafe {
+                self.product(at, m.len, n.len, scratch);
+                self.add_fringe(at, m.len);
+            };
             return self.with_room(|scratch| nest::for_each(outer, at, |at| product(at, scratch)));
         }
         let Scheme { ref outer, m, n, k, panel, .. } = self.scheme;
@@ -350,10 +414,17 @@ impl<T: Element> Contract<T> {
                     let part = part.start * unit..cut.len.min(part.end * unit);
                     let (rows, cols) =
                         if by_rows { (part.len(), n.len) } else { (m.len, part.len()) };
-                    let at = at.seek(outer, job / pieces).step(&cut, part.start);
-                    if !part.is_empty() {
-                        // SAFETY: the parts are disjoint, and each result has a place of its own.
-                        unsafe { self.product(at, rows, cols, scratch) };
+                    let first = at.seek(outer, job / pieces);
+                    let at = first.step(&cut, part.start);
+                    if part.is_empty() {
+                        continue;
+                    }
+                    // SAFETY: the parts are disjoint, and each result has a place of its own.
+                    unsafe {
+                        self.product(at, rows, cols, scratch);
+                        if by_rows || part.end == n.len {
+                            self.add_fringe(if by_rows { at } else { first }, rows);
+                        }
                     }
                 }
             });
@@ -374,7 +445,12 @@ impl<T: Element> Kernel<T> for Contract<T> {
         // SAFETY: the scheme visits the points of the caller's nest.
         unsafe {
             if *is_one_piece {
-                self.strip(at, n.len, k.len).sweep(&self.strips, m.len);
+                self.strip(at, n.len, k.len).sweep_to_end(
+                    &self.strips,
+                    m.len,
+                    self.ending,
+                    (at[SAVED], m.strides[SAVED]),
+                );
                 self.finish(at, m.len, n.len);
             } else {
                 self.run_in_parts(Pointers(at));

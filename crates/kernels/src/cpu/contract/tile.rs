@@ -3,6 +3,8 @@
 use std::cell::Cell;
 
 use crate::cpu::copy::Matrix;
+use crate::math::{Pointwise, Unary, pointwise};
+use crate::program::Epilogue;
 use crate::simd::{Element, Entry, Routine, Vector, prefetch};
 
 /// Bands of a few rows of a product. The routine fixes how many rows.
@@ -25,6 +27,37 @@ pub(super) struct Strip<T> {
     pub ahead: (Cell<*const u8>, usize),
 }
 
+/// The epilogues that cost less than a second pass over the result would. Broadcast tiles apply
+/// them in registers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    None,
+    Relu,
+    ReluSlope,
+    TanhSlope,
+    SigmoidSlope,
+}
+
+impl Ending {
+    pub fn of(epilogue: Epilogue) -> Self {
+        match epilogue {
+            Epilogue::Unary(Unary::Relu) => Self::Relu,
+            Epilogue::Chain(Unary::Relu) => Self::ReluSlope,
+            Epilogue::Chain(Unary::Tanh) => Self::TanhSlope,
+            Epilogue::Chain(Unary::Sigmoid) => Self::SigmoidSlope,
+            _ => Self::None,
+        }
+    }
+}
+
+/// A strip and how it ends.
+pub(super) struct Job<T> {
+    strip: *const Strip<T>,
+    ending: Ending,
+    /// What a slope is made from, with the pitch of its contiguous rows.
+    saved: (*const T, usize),
+}
+
 impl<T: Element> Strip<T> {
     /// Whether vectors can go straight to `c`, and come straight from `d`.
     #[inline(always)]
@@ -34,7 +67,20 @@ impl<T: Element> Strip<T> {
 
     /// Covers `rows` rows, given the routine for each number of rows from one.
     #[inline(always)]
-    pub unsafe fn sweep(&mut self, routines: &[Entry<Self>], mut rows: usize) {
+    pub unsafe fn sweep(&mut self, routines: &[Entry<Job<T>>], rows: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.sweep_to_end(routines, rows, Ending::None, (std::ptr::null(), 0)) }
+    }
+
+    /// The same with an ending, for which the strip must be plain.
+    #[inline(always)]
+    pub unsafe fn sweep_to_end(
+        &mut self,
+        routines: &[Entry<Job<T>>],
+        mut rows: usize,
+        ending: Ending,
+        mut saved: (*const T, usize),
+    ) {
         let tallest = routines.len();
         while rows > 0 {
             // Two middling bands are faster than a tall one and a stub.
@@ -45,7 +91,8 @@ impl<T: Element> Strip<T> {
             };
             self.bands = bands;
             // SAFETY: the caller vouches for these rows.
-            unsafe { routines[height - 1](self) };
+            unsafe { routines[height - 1](&Job { strip: self, ending, saved }) };
+            saved.0 = saved.0.wrapping_add(height * bands * saved.1);
             self.advance(height * bands);
             rows -= height * bands;
         }
@@ -78,13 +125,28 @@ macro_rules! strips {
     ($($name:ident: $Tile:ident [$($rows:literal)*; $count:literal])*) => {$(
         /// The routine for each number of rows, from one.
         #[inline]
-        pub(super) fn $name<T: Element>() -> [Entry<Strip<T>>; $count] {
+        pub(super) fn $name<T: Element>() -> [Entry<Job<T>>; $count] {
             [$(<$Tile<$rows> as Routine<T>>::entry()),*]
         }
     )*};
 }
 
 strips!(broadcast_strips: Broadcast [1 2 3 4 5 6; 6] dot_strips: Dot [1 2 3 4 5 6; 6]);
+
+/// A loop over the rows of a tile that is sure to be unrolled. Otherwise the compiler would keep
+/// the tile in memory, even while it is being summed.
+#[inline(always)]
+fn each_row<Row, const ROWS: usize>(tile: &mut [Row; ROWS], body: impl Fn(usize, &mut Row)) {
+    macro_rules! rows {
+        ($($i:literal)*) => {$(
+            if const { $i < ROWS } {
+                body($i, &mut tile[$i]);
+            }
+        )*};
+    }
+    const { assert!(ROWS <= 6) };
+    rows!(0 1 2 3 4 5);
+}
 
 /// Vectors run along the columns of `B`, and each number of `A` is broadcast.
 /// A panel of `B` is two vectors wide.
@@ -95,6 +157,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
     #[inline(always)]
     unsafe fn tile<V: Vector, const WIDE: usize, const RAGGED: bool>(
         strip: &Strip<V::Element>,
+        job: &Job<V::Element>,
         col: usize,
         last: usize,
     ) {
@@ -113,11 +176,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                     let mut right = [zero; WIDE];
                     for (j, right) in right.iter_mut().enumerate() {
                         let from = b.add(j / 2 * b_panel + j % 2 * V::LANES);
-                        *right = if RAGGED && j == WIDE - 1 {
-                            V::load_first(from, last)
-                        } else {
-                            V::load(from)
-                        };
+                        *right = Self::load::<V, WIDE, RAGGED>(from, j, last);
                     }
                     for (i, sums) in sums.iter_mut().enumerate() {
                         let left = V::splat(*a.add(i * a_row));
@@ -144,18 +203,45 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                 );
             }
             let Strip { c: (c, [c_row, _]), d: (d, [d_row, d_col]), .. } = *strip;
-            if !d.is_null() {
+            // If the compiler knew that these exclude each other, it would merge the two loops and
+            // pass the addends through memory.
+            if !d.is_null() && d_col == 0 {
                 for (i, sums) in sums.iter_mut().enumerate() {
-                    let d = d.add(i * d_row + col * d_col);
-                    for (j, sum) in sums.iter_mut().enumerate() {
-                        *sum = *sum
-                            + match (d_col, RAGGED && j == WIDE - 1) {
-                                (0, _) => V::splat(*d),
-                                (_, true) => V::load_first(d.add(j * V::LANES), last),
-                                (_, false) => V::load(d.add(j * V::LANES)),
-                            };
+                    for sum in sums {
+                        *sum = *sum + V::splat(*d.add(i * d_row));
                     }
                 }
+            }
+            if !d.is_null() && std::hint::black_box(d_col) == 1 {
+                for (i, sums) in sums.iter_mut().enumerate() {
+                    for (j, sum) in sums.iter_mut().enumerate() {
+                        *sum = *sum
+                            + Self::load::<V, WIDE, RAGGED>(
+                                d.add(i * d_row + col + j * V::LANES),
+                                j,
+                                last,
+                            );
+                    }
+                }
+            }
+            let saved = (job.saved.0.wrapping_add(col), job.saved.1);
+            macro_rules! chain {
+                ($Function:ident) => {
+                    Self::chain::<V, pointwise::$Function, WIDE, RAGGED>(&mut sums, saved, last)
+                };
+            }
+            match job.ending {
+                Ending::None => {}
+                Ending::Relu => {
+                    for sums in &mut sums {
+                        for sum in sums {
+                            *sum = sum.relu();
+                        }
+                    }
+                }
+                Ending::ReluSlope => chain!(Relu),
+                Ending::TanhSlope => chain!(Tanh),
+                Ending::SigmoidSlope => chain!(Sigmoid),
             }
             for (i, sums) in sums.iter().enumerate() {
                 for (j, sum) in sums.iter().enumerate() {
@@ -166,16 +252,52 @@ impl<const ROWS: usize> Broadcast<ROWS> {
         }
     }
 
+    /// Loads vector `number` of a row of a tile.
+    #[inline(always)]
+    unsafe fn load<V: Vector, const WIDE: usize, const RAGGED: bool>(
+        from: *const V::Element,
+        number: usize,
+        last: usize,
+    ) -> V {
+        // SAFETY: the caller vouches for that row.
+        unsafe {
+            if RAGGED && number == WIDE - 1 { V::load_first(from, last) } else { V::load(from) }
+        }
+    }
+
+    /// Multiplies a tile by the slope of `F`, whose values were saved.
+    #[inline(always)]
+    unsafe fn chain<V: Vector, F: Pointwise, const WIDE: usize, const RAGGED: bool>(
+        sums: &mut [[V; WIDE]; ROWS],
+        (saved, pitch): (*const V::Element, usize),
+        last: usize,
+    ) {
+        each_row(
+            sums,
+            #[inline(always)]
+            |i, sums| {
+                for (j, sum) in sums.iter_mut().enumerate() {
+                    // SAFETY: the caller vouches for a saved value for each sum.
+                    let y = unsafe {
+                        Self::load::<V, WIDE, RAGGED>(saved.add(i * pitch + j * V::LANES), j, last)
+                    };
+                    *sum = sum.mul_or_zero(F::slope(y, y));
+                }
+            },
+        );
+    }
+
     /// Covers as many columns from `col` on as whole tiles of `WIDE` vectors can, but for `spared`.
     #[inline(always)]
     unsafe fn tiles<V: Vector, const WIDE: usize>(
         strip: &Strip<V::Element>,
+        job: &Job<V::Element>,
         col: &mut usize,
         spared: usize,
     ) {
         while *col + WIDE * V::LANES + spared <= strip.cols {
             // SAFETY: the tile ends inside the strip.
-            unsafe { Self::tile::<V, WIDE, false>(strip, *col, V::LANES) };
+            unsafe { Self::tile::<V, WIDE, false>(strip, job, *col, V::LANES) };
             *col += WIDE * V::LANES;
         }
     }
@@ -199,39 +321,42 @@ unsafe fn spill<T: Element>(
 }
 
 impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
-    type Args = Strip<T>;
+    type Args = Job<T>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(shared: &Strip<T>) {
+    unsafe fn run<V: Vector<Element = T>>(job: &Job<T>) {
+        // SAFETY: a job lives no longer than its strip.
+        let shared = unsafe { &*job.strip };
         // No store can change a copy, so its arithmetic moves out of the loops.
-        let strip = &mut shared.clone();
+        let (strip, job) = (&mut shared.clone(), &mut Job { ..*job });
         for _ in 0..strip.bands {
             let mut col = 0;
             // SAFETY: the tiles cover the columns of the strip and no more.
             unsafe {
                 // Few rows need wide tiles to have enough independent sums in flight.
                 if const { ROWS == 1 } {
-                    Self::tiles::<V, 8>(strip, &mut col, 0);
+                    Self::tiles::<V, 8>(strip, job, &mut col, 0);
                 }
                 // Tiles of two and three vectors are faster than one of four and a sliver.
                 let has_sliver = V::ROOMY && ROWS > 2 && strip.cols.div_ceil(V::LANES) % 4 == 1;
                 let spared = if has_sliver { V::LANES + 1 } else { 0 };
                 if const { ROWS <= 2 || V::ROOMY } {
-                    Self::tiles::<V, 4>(strip, &mut col, spared);
+                    Self::tiles::<V, 4>(strip, job, &mut col, spared);
                 }
                 if !V::ROOMY || has_sliver {
-                    Self::tiles::<V, 2>(strip, &mut col, spared);
+                    Self::tiles::<V, 2>(strip, job, &mut col, spared);
                 }
                 let (left, last) = (strip.cols - col, strip.cols.wrapping_sub(1) % V::LANES + 1);
                 match left.div_ceil(V::LANES) {
-                    1 => Self::tile::<V, 1, true>(strip, col, last),
-                    2 => Self::tile::<V, 2, true>(strip, col, last),
-                    3 if const { V::ROOMY } => Self::tile::<V, 3, true>(strip, col, last),
-                    4 if const { V::ROOMY } => Self::tile::<V, 4, true>(strip, col, last),
+                    1 => Self::tile::<V, 1, true>(strip, job, col, last),
+                    2 => Self::tile::<V, 2, true>(strip, job, col, last),
+                    3 if const { V::ROOMY } => Self::tile::<V, 3, true>(strip, job, col, last),
+                    4 if const { V::ROOMY } => Self::tile::<V, 4, true>(strip, job, col, last),
                     _ => {}
                 }
             }
             strip.advance(ROWS);
+            job.saved.0 = job.saved.0.wrapping_add(ROWS * job.saved.1);
         }
         shared.ahead.0.set(strip.ahead.0.get());
     }
@@ -293,18 +418,24 @@ impl<const ROWS: usize> Dot<ROWS> {
             strip.ahead.0.set(ahead);
 
             let Strip { c: (c, [c_row, c_col]), d: (d, [d_row, d_col]), .. } = *strip;
-            for (i, sums) in sums.iter().enumerate() {
-                let mut sums = V::lane_sums(*sums);
-                if WIDE == 4 && count == 4 && c_col == 1 && (d.is_null() || d_col == 1) {
+            // A loop that also wrote would be too long to unroll, and keep the sums in memory.
+            let mut totals = [[num_traits::zero(); 4]; ROWS];
+            for (totals, sums) in totals.iter_mut().zip(sums) {
+                *totals = V::lane_sums(sums);
+            }
+            if WIDE == 4 && c_col == 1 && (d.is_null() || d_col == 1) {
+                for (i, mut totals) in totals.into_iter().enumerate() {
                     if !d.is_null() {
                         let addends = d.add(i * d_row + col).cast::<[V::Element; 4]>().read();
                         for j in 0..4 {
-                            sums[j] += addends[j];
+                            totals[j] += addends[j];
                         }
                     }
-                    c.add(i * c_row + col).cast::<[V::Element; 4]>().write(sums);
-                } else {
-                    strip.write_each(i, col, &sums[..count.min(WIDE)]);
+                    c.add(i * c_row + col).cast::<[V::Element; 4]>().write(totals);
+                }
+            } else {
+                for (i, totals) in totals.iter().enumerate() {
+                    strip.write_each(i, col, &totals[..count.min(WIDE)]);
                 }
             }
         }
@@ -312,10 +443,12 @@ impl<const ROWS: usize> Dot<ROWS> {
 }
 
 impl<T: Element, const ROWS: usize> Routine<T> for Dot<ROWS> {
-    type Args = Strip<T>;
+    type Args = Job<T>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(shared: &Strip<T>) {
+    unsafe fn run<V: Vector<Element = T>>(job: &Job<T>) {
+        // SAFETY: a job lives no longer than its strip.
+        let shared = unsafe { &*job.strip };
         // No store can change a copy, so its arithmetic moves out of the loops.
         let strip = &mut shared.clone();
         if const { ROWS > dot_rows(V::ROOMY) } {
