@@ -135,7 +135,10 @@ impl<'g> Stage<'_, 'g> {
     /// or after a transpose, must fill cache lines.
     fn unit(&self, turned: Turned, fitting: usize) -> usize {
         let (flow, working) = (self.flow, || self.working.iter().copied());
-        let has_turned = working().any(|value| turned.includes(flow, value));
+        let turned_values = working().filter(|value| turned.includes(flow, value));
+        // Groups of equal size matter more than a few narrow values.
+        let has_turned =
+            16 * turned_values.map(|it| flow.effort(it)).sum::<usize>() > self.effort();
         let has_across = self.read().chain(working()).any(|value| flow.lies_across(value));
         match (has_turned, has_across) {
             // Stripes of a large array need several lines each to be read at full speed.
@@ -151,7 +154,7 @@ impl<'g> Stage<'_, 'g> {
 /// A height near `wanted` that gives each group about the same share of the rows.
 fn even_height(rows: usize, groups: usize, wanted: usize, unit: usize) -> usize {
     let height = |blocks: usize| match rows.div_ceil(blocks) {
-        height @ 64.. => height.next_multiple_of(unit.max(16)),
+        height @ 64.. => height.next_multiple_of(unit.max(2)),
         height if blocks <= 4 => height.next_multiple_of(unit.min(8)),
         height => height.next_multiple_of(unit),
     };
