@@ -142,11 +142,19 @@ impl Recorder {
     #[inline(always)]
     pub fn leaf(&mut self, op: Op, key: Key, shape: &Dims, site: Site) -> Result<Id, String> {
         let node = Node::holding(op, key.0);
-        let fits = |graph: &Graph| key != Key::VAGUE || same(graph.shape(self.len() as Id), shape);
-        if !self.expecting(node, site).is_some_and(fits) {
-            self.append(op, node.args, site, ShapeOf::New(shape.clone()))?;
+        let expected = match self.expecting(node, site) {
+            Some(graph) => key != Key::VAGUE || same(graph.shape(self.len() as Id), shape),
+            None => false,
+        };
+        if !expected {
+            self.append_leaf(node, shape, site)?;
         }
         Ok(self.advance())
+    }
+
+    #[cold]
+    fn append_leaf(&mut self, node: Node, shape: &[usize], site: Site) -> Result<(), String> {
+        self.append(node.op, node.args, site, ShapeOf::New(Dims::from_slice(shape)))
     }
 
     /// The next node, if its inputs go in the links.

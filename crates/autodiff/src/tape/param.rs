@@ -159,7 +159,7 @@ impl<V> ByParam<V> {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn extend_index(&mut self) {
         let missing = self.entries.iter().enumerate().skip(self.index.len());
         self.index.extend(missing.map(|(position, entry)| (entry.0, position)));

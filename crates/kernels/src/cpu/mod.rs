@@ -4,6 +4,7 @@ mod check;
 mod contract;
 mod copy;
 mod expression;
+mod few_terms;
 mod index;
 mod map;
 mod nest;

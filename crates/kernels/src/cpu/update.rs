@@ -1,53 +1,78 @@
 //! Optimizer steps, and the check that guards them.
 
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::simd::{Element, Entry, Routine, Vector, flushed};
+use crate::simd::{Element, Routine, Vector, flushed};
 use crate::threads;
 use crate::update::{Rule, Update};
 
-/// A run of weights, their gradients and up to two moments of each.
-struct Run<T> {
-    at: [*mut T; 4],
+/// A run of weights and up to two moments of each.
+struct Run<T, G> {
+    at: [*mut T; 3],
+    gradient: G,
     len: usize,
     update: *const Update,
 }
 
-/// Goes over the first `$count` operands of a run a vector at a time. The body changes them
-/// in place, and all but the gradient are written back.
+/// Gives the gradient of a run, one vector after another.
+pub(super) trait Source<T>: Copy {
+    /// # Safety
+    /// The run has `count ≤ LANES` more weights.
+    unsafe fn next<V: Vector<Element = T>>(&mut self, count: Option<usize>) -> V;
+}
+
+impl<T> Source<T> for *const T {
+    #[inline(always)]
+    unsafe fn next<V: Vector<Element = T>>(&mut self, count: Option<usize>) -> V {
+        let from = std::mem::replace(self, self.wrapping_add(V::LANES));
+        // SAFETY: each weight of the run has its gradient here.
+        unsafe {
+            match count {
+                None => V::load(from),
+                Some(count) => V::load_first(from, count),
+            }
+        }
+    }
+}
+
+/// Goes over a run a vector at a time. The body takes the gradient, and changes the weights and
+/// their moments, `$count` in all, in place.
 macro_rules! for_vectors {
-    ($run:expr, $count:literal, |$values:ident| $body:block) => {{
+    ($run:expr, $count:literal, |$values:ident, $g:ident| $body:block) => {{
         let mut $values = [V::splat(T::zero()); $count];
-        let (at, len, mut start) = ($run.at, $run.len, 0);
+        let (at, len, mut gradient, mut start) = ($run.at, $run.len, $run.gradient, 0);
         while start + V::LANES <= len {
+            let $g = gradient.next::<V>(None);
             for i in 0..$count {
                 $values[i] = V::load(at[i].add(start));
             }
             $body
-            for i in (0..$count).filter(|&i| i != 1) {
+            for i in 0..$count {
                 $values[i].store(at[i].add(start));
             }
             start += V::LANES;
         }
         if start < len {
+            let $g = gradient.next::<V>(Some(len - start));
             for i in 0..$count {
                 $values[i] = V::load_first(at[i].add(start), len - start);
             }
             $body
-            for i in (0..$count).filter(|&i| i != 1) {
+            for i in 0..$count {
                 $values[i].store_first(at[i].add(start), len - start);
             }
         }
     }};
 }
 
-struct Step;
+struct Step<G>(PhantomData<G>);
 
-impl<T: Element> Routine<T> for Step {
-    type Args = Run<T>;
+impl<T: Element, G: Source<T>> Routine<T> for Step<G> {
+    type Args = Run<T, G>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(run: &Run<T>) {
+    unsafe fn run<V: Vector<Element = T>>(run: &Run<T, G>) {
         // SAFETY: the caller vouches for `len` numbers of each operand that the rule has.
         unsafe {
             let Update { rule, rate, gradient_scale, l2, decoupled_decay } = *run.update;
@@ -55,28 +80,28 @@ impl<T: Element> Routine<T> for Step {
             let (scale, l2) = (any.constant(gradient_scale), any.constant(l2));
             let (down, kept) = (any.constant(-rate), any.constant(1.0 - rate * decoupled_decay));
             match rule {
-                Rule::Sgd => for_vectors!(run, 2, |values| {
-                    let [w, g] = values;
+                Rule::Sgd => for_vectors!(run, 1, |values, g| {
+                    let [w] = values;
                     values[0] = w.mul_add(l2, g * scale).mul_add(down, w * kept);
                 }),
                 Rule::Momentum { momentum, nesterov } => {
                     let momentum = any.constant(momentum);
-                    for_vectors!(run, 3, |values| {
-                        let [w, g, v] = values;
+                    for_vectors!(run, 2, |values, g| {
+                        let [w, v] = values;
                         let g = w.mul_add(l2, g * scale);
                         let v = flushed(v.mul_add(momentum, g));
                         let direction = if nesterov { v.mul_add(momentum, g) } else { v };
-                        values = [direction.mul_add(down, w * kept), g, v];
+                        values = [direction.mul_add(down, w * kept), v];
                     });
                 }
                 Rule::RootMeanSquare { keep, gain, epsilon } => {
                     let (keep, gain, epsilon) =
                         (any.constant(keep), any.constant(gain), any.constant(epsilon));
-                    for_vectors!(run, 3, |values| {
-                        let [w, g, s] = values;
+                    for_vectors!(run, 2, |values, g| {
+                        let [w, s] = values;
                         let g = w.mul_add(l2, g * scale);
                         let s = flushed(s.mul_add(keep, gain * g * g));
-                        values = [(g / (s.sqrt() + epsilon)).mul_add(down, w * kept), g, s];
+                        values = [(g / (s.sqrt() + epsilon)).mul_add(down, w * kept), s];
                     });
                 }
                 Rule::Adam { betas: [beta1, beta2], beta_powers, epsilon } => {
@@ -86,12 +111,12 @@ impl<T: Element> Routine<T> for Step {
                     let epsilon = any.constant(epsilon * root);
                     let (keep1, gain1) = (any.constant(beta1), any.constant(1.0 - beta1));
                     let (keep2, gain2) = (any.constant(beta2), any.constant(1.0 - beta2));
-                    for_vectors!(run, 4, |values| {
-                        let [w, g, m, v] = values;
+                    for_vectors!(run, 3, |values, g| {
+                        let [w, m, v] = values;
                         let g = w.mul_add(l2, g * scale);
                         let m = flushed(m.mul_add(keep1, gain1 * g));
                         let v = flushed(v.mul_add(keep2, gain2 * g * g));
-                        values = [(m / (v.sqrt() + epsilon)).mul_add(down, w * kept), g, m, v];
+                        values = [(m / (v.sqrt() + epsilon)).mul_add(down, w * kept), m, v];
                     });
                 }
             }
@@ -102,7 +127,7 @@ impl<T: Element> Routine<T> for Step {
 /// Steps runs of one parameter's weights, which it holds along with their state.
 pub(super) struct Stepper<'a, T> {
     update: &'a Update,
-    entry: Entry<Run<T>>,
+
     weights: *mut T,
     state: *mut T,
     len: usize,
@@ -122,7 +147,7 @@ impl<'a, T: Element> Stepper<'a, T> {
         );
         let (weights, state) = (weights.as_mut_ptr(), state.as_mut_ptr());
 
-        Self { update, entry: <Step as Routine<T>>::entry(), weights, state, len }
+        Self { update, weights, state, len }
     }
 
     pub fn weights(&self) -> *mut T {
@@ -134,13 +159,13 @@ impl<'a, T: Element> Stepper<'a, T> {
     }
 
     /// # Safety
-    /// `gradient` has `len` numbers, and the weights from `first` on are there and are this thread's.
+    /// `gradient` serves `len` weights, and the weights from `first` on are there and are this thread's.
     #[inline(always)]
-    pub unsafe fn step(&self, first: usize, gradient: *const T, len: usize) {
+    pub unsafe fn step(&self, first: usize, gradient: impl Source<T>, len: usize) {
         let (weights, moments) = (self.weights.wrapping_add(first), self.state.wrapping_add(first));
-        let at = [weights, gradient.cast_mut(), moments, moments.wrapping_add(self.len)];
-        // SAFETY: passed on from the caller. The gradient is only read.
-        unsafe { (self.entry)(&Run { at, len, update: self.update }) }
+        let at = [weights, moments, moments.wrapping_add(self.len)];
+        // SAFETY: passed on from the caller.
+        unsafe { Step::entry()(&Run { at, gradient, len, update: self.update }) }
     }
 }
 

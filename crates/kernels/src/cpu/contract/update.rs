@@ -6,6 +6,7 @@ use std::cell::Cell;
 use super::chunks;
 use super::tile::{self, Strip};
 use crate::cpu::copy::Matrix;
+use crate::cpu::few_terms;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::update::Stepper;
 use crate::simd::{Element, Routine, Vector};
@@ -15,10 +16,10 @@ use crate::update::{Product, Rule, Update};
 /// The least rows and the most columns in a piece. Narrower ones have more rows.
 const PIECE: [usize; 2] = [6, 512];
 
-/// Writes the outer product of `a` and `b` to `c`, or adds it there.
+/// Adds the outer product of `a` and `b` to `c`.
 struct OuterProduct<T> {
     c: Matrix<T>,
-    adds: bool,
+
     a: *const T,
     b: *const T,
     shape: [usize; 2],
@@ -31,18 +32,17 @@ impl<T: Element> Routine<T> for Outer {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(product: &OuterProduct<T>) {
-        let OuterProduct { c: (c, [pitch, _]), adds, a, b, shape: [rows, cols] } = *product;
+        let OuterProduct { c: (c, [pitch, _]), a, b, shape: [rows, cols] } = *product;
         // SAFETY: every access is to an element of one of the three.
         unsafe {
-            let (zero, whole) = (V::splat(T::zero()), cols - cols % V::LANES);
+            let whole = cols - cols % V::LANES;
             for row in (0..rows).rev() {
                 let (c, a) = (c.add(row * pitch), V::splat(*a.add(row)));
                 for col in (0..whole).step_by(V::LANES) {
-                    let addend = if adds { V::load(c.add(col)) } else { zero };
-                    a.mul_add(V::load(b.add(col)), addend).store(c.add(col));
+                    a.mul_add(V::load(b.add(col)), V::load(c.add(col))).store(c.add(col));
                 }
                 if let (c, rest @ 1..) = (c.add(whole), cols - whole) {
-                    let addend = if adds { V::load_first(c, rest) } else { zero };
+                    let addend = V::load_first(c, rest);
                     a.mul_add(V::load_first(b.add(whole), rest), addend).store_first(c, rest);
                 }
             }
@@ -67,6 +67,10 @@ pub(in crate::cpu) fn apply<T: Element>(
     let (stepper, strips) = (Stepper::new(update, weights, state), tile::broadcast_strips::<T>());
     // Plain descent is itself a product with an addend.
     let is_plain = update.rule == Rule::Sgd && update.l2 == 0.0 && update.decoupled_decay == 0.0;
+    if !is_plain && terms <= few_terms::MOST && cols >= crate::simd::lanes::<T>() {
+        // SAFETY: the lengths were checked.
+        return unsafe { few_terms::apply(&stepper, gradient) };
+    }
     let scale = T::of(if is_plain { -update.rate * update.gradient_scale } else { 1.0 });
     let outer = <Outer as Routine<T>>::entry();
     let width = cols.clamp(1, PIECE[1]);
@@ -95,10 +99,10 @@ pub(in crate::cpu) fn apply<T: Element>(
                             true => (in_place, in_place),
                             false => ((piece, [span.len(), 1]), (std::ptr::null_mut(), [0, 0])),
                         };
-                        if terms == 1 {
+                        if is_plain && terms == 1 {
                             // One term is too little to repay setting up tiles.
                             let shape = [strip.len(), span.len()];
-                            outer(&OuterProduct { c, adds: is_plain, a: factors, b, shape });
+                            outer(&OuterProduct { c, a: factors, b, shape });
                         } else {
                             Strip {
                                 c,
@@ -117,12 +121,12 @@ pub(in crate::cpu) fn apply<T: Element>(
                             continue;
                         }
                         if span.len() == cols {
-                            stepper.step(first, piece, strip.len() * cols);
+                            stepper.step(first, piece.cast_const(), strip.len() * cols);
                         } else {
                             (0..strip.len()).for_each(|i| {
                                 stepper.step(
                                     first + i * cols,
-                                    piece.add(i * span.len()),
+                                    piece.add(i * span.len()).cast_const(),
                                     span.len(),
                                 )
                             });
