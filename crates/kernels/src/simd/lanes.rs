@@ -112,11 +112,6 @@ impl<S: Simd, T: Element> Math for Lanes<S, T> {
         self.at_least(0.0)
     }
 
-    #[inline(always)]
-    fn softplus(self) -> Self {
-        self.relu() + self.softplus_tail()
-    }
-
     functions!(native: abs abs floor floor ceil ceil round round_ties_even sqrt sqrt);
     functions!(exponential: exp exp_m1 ln ln_1p tanh sigmoid sinh cosh);
     functions!(special: sin cos tan asin acos atan erf normal_cdf);
