@@ -72,6 +72,12 @@ pub enum Formula {
     MulAdd,
     /// `f(a, b) · c` for a function that [is a factor](Binary::is_factor). Zero beats NaN in the product.
     Times(Binary),
+    /// `e^-|x|`, which the next two share.
+    Decay,
+    /// [`Binary::LogisticLoss`] from `x`, the target and the `Decay` of `x`.
+    Logistic,
+    /// `sigmoid(x) - target`, from the same three.
+    LogisticSlope,
 }
 
 /// A way to fold many numbers into one.

@@ -147,7 +147,7 @@ impl<'g> Flow<'g> {
         match value.work {
             _ if value.is_free() => 0,
             Work::Contract { .. } => self.products(value) / 12 + value.len() / 2,
-            Work::Map(Formula::Unary(_)) => touched,
+            Work::Map(Formula::Unary(_) | Formula::Decay) => touched,
             _ => touched / 2,
         }
     }

@@ -11,9 +11,10 @@ use crate::program::{
 pub(super) fn sources_of(formula: Formula) -> usize {
     match formula {
         Formula::Zero => 0,
-        Formula::Copy | Formula::Unary(_) => 1,
+        Formula::Copy | Formula::Unary(_) | Formula::Decay => 1,
         Formula::Binary(_) => 2,
         Formula::Chain(_) | Formula::MulAdd | Formula::Times(_) => 3,
+        Formula::Logistic | Formula::LogisticSlope => 3,
     }
 }
 

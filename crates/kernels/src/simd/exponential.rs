@@ -177,16 +177,21 @@ pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     (even - odd) / power.mul_add(even + odd, even - odd)
 }
 
-/// `ln(1 + e^-|x|)`, the bounded part of softplus.
+/// `e^-|x|`, or zero where that would be subnormal.
 #[inline(always)]
-pub(super) fn softplus_tail<V: Vector>(x: V) -> V {
+pub(crate) fn decay<V: Vector>(x: V) -> V {
     // At the limit 2ⁿ is zero.
     let (rounded, p) = reduce((-x.abs()).at_least(-bias::<V>() * LN_2));
-    let power = p.mul_add(rounded.bits_to_exponent(), rounded.bits_to_exponent());
+    p.mul_add(rounded.bits_to_exponent(), rounded.bits_to_exponent())
+}
+
+/// The cross-entropy of `sigmoid(x)` against `target`, given the `decay` of `x` as `power`.
+#[inline(always)]
+pub(crate) fn logistic_loss<V: Vector>(x: V, target: V, power: V) -> V {
     let s = power / (power + x.constant(2.0));
     let z = s * s;
     let tail = if V::SINGLE { z.polynomial(&WIDE_LN_F32) } else { z.polynomial(&WIDE_LN_F64) };
-    s.mul_add(z.mul_add(tail, -power), power)
+    (x.relu() - x * target) + s.mul_add(z.mul_add(tail, -power), power)
 }
 
 #[inline(always)]

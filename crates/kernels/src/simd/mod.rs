@@ -13,6 +13,7 @@ mod x86;
 
 use std::sync::LazyLock;
 
+pub(crate) use exponential::{decay, logistic_loss};
 use fearless_simd::{Simd, SimdFloat};
 use lanes::Lanes;
 pub(crate) use masked::{extreme, flushed, load_over, product_or_zero};

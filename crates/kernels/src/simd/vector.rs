@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
-use super::{Element, exponential, special};
+use super::{Element, special};
 use crate::math::Math;
 
 /// The most numbers that any vector holds.
@@ -157,11 +157,6 @@ pub(crate) trait Vector: Math {
             sum = sum.mul_add(self, self.constant(coefficients[degree]));
         }
         sum
-    }
-
-    #[inline(always)]
-    fn softplus_tail(self) -> Self {
-        exponential::softplus_tail(self)
     }
 
     #[inline(always)]
