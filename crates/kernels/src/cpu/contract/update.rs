@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use super::chunks;
 use super::tile::{self, Strip};
-use crate::cpu::copy::Matrix;
+
 use crate::cpu::few_terms;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::update::Stepper;
@@ -16,34 +16,27 @@ use crate::update::{Product, Rule, Update};
 /// The least rows and the most columns in a piece. Narrower ones have more rows.
 const PIECE: [usize; 2] = [6, 512];
 
-/// Adds the outer product of `a` and `b` to `c`.
-struct OuterProduct<T> {
-    c: Matrix<T>,
+/// Adds a multiple of the outer product of two vectors to a matrix, from its last row.
+struct AddOuter;
 
-    a: *const T,
-    b: *const T,
-    shape: [usize; 2],
-}
-
-struct Outer;
-
-impl<T: Element> Routine<T> for Outer {
-    type Args = OuterProduct<T>;
+impl<T: Element> Routine<T> for AddOuter {
+    type Args = (*mut T, T, *const [T], *const [T]);
 
     #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(product: &OuterProduct<T>) {
-        let OuterProduct { c: (c, [pitch, _]), a, b, shape: [rows, cols] } = *product;
+    unsafe fn run<V: Vector<Element = T>>(&(matrix, scale, left, right): &Self::Args) {
+        let (cols, right) = (right.len(), right.cast::<T>());
+        let whole = cols - cols % V::LANES;
         // SAFETY: every access is to an element of one of the three.
         unsafe {
-            let whole = cols - cols % V::LANES;
-            for row in (0..rows).rev() {
-                let (c, a) = (c.add(row * pitch), V::splat(*a.add(row)));
+            for (row, &factor) in (*left).iter().enumerate().rev() {
+                let (row, factor) = (matrix.add(row * cols), V::splat(scale * factor));
                 for col in (0..whole).step_by(V::LANES) {
-                    a.mul_add(V::load(b.add(col)), V::load(c.add(col))).store(c.add(col));
+                    let sum = factor.mul_add(V::load(right.add(col)), V::load(row.add(col)));
+                    sum.store(row.add(col));
                 }
-                if let (c, rest @ 1..) = (c.add(whole), cols - whole) {
-                    let addend = V::load_first(c, rest);
-                    a.mul_add(V::load_first(b.add(whole), rest), addend).store_first(c, rest);
+                if let (row, rest @ 1..) = (row.add(whole), cols - whole) {
+                    let term = V::load_first(right.add(whole), rest);
+                    factor.mul_add(term, V::load_first(row, rest)).store_first(row, rest);
                 }
             }
         }
@@ -64,7 +57,7 @@ pub(in crate::cpu) fn apply<T: Element>(
         "{} weights are not {rows} by {cols}",
         weights.len()
     );
-    let (stepper, strips) = (Stepper::new(update, weights, state), tile::broadcast_strips::<T>());
+    let stepper = Stepper::new(update, weights, state);
     // Plain descent is itself a product with an addend.
     let is_plain = update.rule == Rule::Sgd && update.l2 == 0.0 && update.decoupled_decay == 0.0;
     if !is_plain && terms <= few_terms::MOST && cols >= crate::simd::lanes::<T>() {
@@ -72,7 +65,15 @@ pub(in crate::cpu) fn apply<T: Element>(
         return unsafe { few_terms::apply(&stepper, gradient) };
     }
     let scale = T::of(if is_plain { -update.rate * update.gradient_scale } else { 1.0 });
-    let outer = <Outer as Routine<T>>::entry();
+    if is_plain && terms == 1 {
+        // One term is too little to repay setting up tiles.
+        // SAFETY: the lengths were checked, and each thread has rows of its own.
+        return threads::split(rows, PIECE[0], stepper.cycles(), |part| unsafe {
+            let first = stepper.weights().add(part.start * cols);
+            AddOuter::entry()(&(first, scale, &raw const left[part], right));
+        });
+    }
+    let strips = tile::broadcast_strips::<T>();
     let width = cols.clamp(1, PIECE[1]);
     let height = PIECE[0] * (PIECE[1] / width);
     threads::split(rows, PIECE[0], stepper.cycles() + rows * cols * terms / 16, |part| {
@@ -99,24 +100,18 @@ pub(in crate::cpu) fn apply<T: Element>(
                             true => (in_place, in_place),
                             false => ((piece, [span.len(), 1]), (std::ptr::null_mut(), [0, 0])),
                         };
-                        if is_plain && terms == 1 {
-                            // One term is too little to repay setting up tiles.
-                            let shape = [strip.len(), span.len()];
-                            outer(&OuterProduct { c, a: factors, b, shape });
-                        } else {
-                            Strip {
-                                c,
-                                d,
-                                a: (factors, [1, height]),
-                                b: (b, [cols, 2 * crate::simd::lanes::<T>()]),
-                                bands: 1,
-                                cols: span.len(),
-                                depth: terms,
-                                runs: (&start, &start, 1),
-                                ahead: (Cell::new(b.cast()), 0),
-                            }
-                            .sweep(&strips, strip.len());
+                        Strip {
+                            c,
+                            d,
+                            a: (factors, [1, height]),
+                            b: (b, [cols, 2 * crate::simd::lanes::<T>()]),
+                            bands: 1,
+                            cols: span.len(),
+                            depth: terms,
+                            runs: (&start, &start, 1),
+                            ahead: (Cell::new(b.cast()), 0),
                         }
+                        .sweep(&strips, strip.len());
                         if is_plain {
                             continue;
                         }

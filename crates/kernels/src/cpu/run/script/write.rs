@@ -1,5 +1,6 @@
 //! Writes an instruction out as lines.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -10,8 +11,8 @@ use crate::cpu::run::{ARENA, Address, PARTIAL, Step};
 use crate::program::{Epilogue, Fold, Formula, Instruction, Kind};
 use crate::simd::{self, Element, MAX_LANES, Order};
 
-/// No instruction with more results, or more points in all, is worth trying.
-const MOST_RESULTS: usize = 128;
+/// With more results, or more points in all, loops are as quick and take less memory.
+const MOST_RESULTS: usize = 32;
 const MOST_POINTS: usize = 4096;
 /// Longer sums must run along vectors.
 const MOST_TERMS: usize = 32;
@@ -47,8 +48,9 @@ impl<T: Element> Script<T> {
             return false;
         };
         let most = SETUP_CYCLES + step.kernel.cycles();
-        let drafts = [None, Some([1, 2]), Some([2, 1])].map(|dots| outline.draft::<T>(dots, most));
-        let Some(draft) = drafts.into_iter().flatten().min_by_key(|draft| draft.cycles) else {
+        let ways = &[None, Some([1, 2]), Some([2, 1])][..if outline.factors == 2 { 3 } else { 1 }];
+        let drafts = ways.iter().filter_map(|&dots| outline.draft::<T>(dots, most));
+        let Some(draft) = drafts.min_by_key(|draft| draft.cycles) else {
             return false;
         };
         let Text { lines, stretches, orders } = &mut self.text;
@@ -115,20 +117,14 @@ impl<'a> Outline<'a> {
     /// The lines, unless they take more than `most` cycles. With `dots`, the sum runs along vectors
     /// of those two operands, of which only the second moves within a line.
     fn draft<T>(&self, dots: Option<[usize; 2]>, most: usize) -> Option<Draft> {
-        let depth = match (dots, &self.summed[..]) {
-            (None, _) => nest::points(&self.summed),
-            (_, &[Axis { len, strides: [_, 1, 1, ..] }]) if self.factors == 2 => len,
-            _ => return None,
-        };
         let (lanes, mut draft, mut start) = (simd::lanes::<T>(), Draft::default(), 0);
         while start < self.offsets[0].len() {
             let ends = start + 2..=self.offsets[0].len().min(start + lanes);
             let fits = |&end: &usize| self.fit_one_line(start..end, dots, lanes);
-            let results = start..ends.take_while(fits).last().unwrap_or(start + 1);
-            start = results.end;
-            let (cycles, line) = self.line::<T>(results, dots, depth, &mut draft.text)?;
-            draft.text.lines.push(line);
-            draft.cycles += cycles;
+            let end = ends.take_while(fits).last().unwrap_or(start + 1);
+            let results = std::mem::replace(&mut start, end)..end;
+            Writer::<T> { outline: self, results, draft: &mut draft, numbers: PhantomData }
+                .line(dots)?;
             if draft.cycles > most {
                 return None;
             }
@@ -146,103 +142,116 @@ impl<'a> Outline<'a> {
                 Some([_, moving]) if operand == moving => {
                     offsets[1].checked_sub(offsets[0]).is_some_and(move_by)
                 }
-                _ => offsets.iter().max() < offsets.iter().min().map(|it| it + lanes).as_ref(),
+                _ => span(offsets).len() <= lanes,
             }
         })
     }
+}
 
-    /// The cycles that a line takes, and the line, whose stretches and orders go to `text`. Fails
-    /// if an address is too large to hold.
-    fn line<T>(
-        &self,
-        results: Range<usize>,
-        dots: Option<[usize; 2]>,
-        depth: usize,
-        text: &mut Text,
-    ) -> Option<(usize, Line)> {
-        let (lanes, narrow) = (simd::lanes::<T>(), |number: usize| u32::try_from(number).ok());
-        let offsets = |operand: usize| &self.offsets[operand][results.clone()];
-        // What an operand has at some terms of each of the results.
-        let span = |operand: usize, terms: &[usize]| {
-            let ends = |of: &[usize]| {
-                of.iter().fold([usize::MAX, 0], |[low, high], &it| [low.min(it), high.max(it)])
-            };
-            let ([first, last], [first_term, last_term]) = (ends(offsets(operand)), ends(terms));
-            first + first_term..last + last_term + 1
-        };
-        let stretch = |operand: usize, span: Range<usize>| {
-            let Address { memory, offset, .. } = self.addresses[operand];
-            let memory = narrow(if memory == PARTIAL { ARENA } else { memory })?;
-            narrow(offset + span.end)?;
-            Some(Stretch {
-                memory,
-                offset: (offset + span.start) as u32,
-                len: span.len() as u16,
-                age: 0,
-            })
-        };
-        // Loads each operand once, and orders them in turn for each of their terms.
-        let pick = |text: &mut Text, operands: &[(usize, &[usize])]| {
-            let mut starts = [0; 2];
-            for (start, &(operand, terms)) in starts.iter_mut().zip(operands) {
-                let wanted = stretch(operand, span(operand, terms))?;
-                let loaded = wanted.or_recent(self.earlier.iter().chain(&text.lines));
-                *start = loaded.offset as usize;
-                text.stretches.push(loaded);
-            }
-            for term in 0..operands[0].1.len() {
-                for (start, &(operand, terms)) in starts.into_iter().zip(operands) {
-                    let first = self.addresses[operand].offset + terms[term];
-                    let positions = offsets(operand).iter().map(|it| first + it - start);
-                    text.orders
-                        .push(Order::new::<T>(&positions.collect::<SmallVec<[_; MAX_LANES]>>()));
-                }
-            }
-            Some(())
-        };
+/// From the least of some offsets to just past the greatest.
+fn span(offsets: &[usize]) -> Range<usize> {
+    offsets.iter().fold(offsets[0]..0, |span, &it| span.start.min(it)..span.end.max(it + 1))
+}
 
-        self.first.into_iter().try_for_each(|operand| pick(text, &[(operand, &[0])]))?;
-        let (cycles, sum) = if let Some(factors @ [_, moving]) = dots {
-            for operand in factors {
-                let start = offsets(operand)[0];
-                text.stretches.push(stretch(operand, start..start + 1)?);
-            }
-            let pitch = offsets(moving).get(1).map_or(0, |next| next - offsets(moving)[0]);
-            let cycles = 16 + results.len().div_ceil(4) * (6 + 3 * depth.div_ceil(lanes));
-            (cycles, Sum::Dots { depth: narrow(depth)?, pitch: narrow(pitch)? })
-        } else if self.factors == 0 {
-            (0, Sum::Nothing)
-        } else if depth > MOST_TERMS {
-            return None;
-        } else {
-            let factors: Vec<_> =
-                (1..=self.factors).map(|it| (it, nest::offsets(&self.summed, it))).collect();
-            let fit = |each: usize| {
-                factors.iter().all(|(it, terms)| {
-                    terms.chunks(each).all(|terms| span(*it, terms).len() <= lanes)
-                })
-            };
-            let each = (1..=depth).rev().find(|&each| depth % each == 0 && fit(each))?;
-            for first in (0..depth).step_by(each) {
-                let terms = factors.iter().map(|(it, terms)| (*it, &terms[first..first + each]));
-                pick(text, &terms.collect::<Vec<_>>())?;
-            }
-            let (loads, each) = (narrow(depth / each)?, narrow(each)?);
-            // Terms wait for one another.
-            let cycles = 2 * self.factors * depth;
-            (
-                cycles,
-                if self.factors == 2 {
-                    Sum::Products { loads, each }
-                } else {
-                    Sum::Terms { loads, each }
-                },
-            )
+/// Adds the line for some results to a draft. It fails if the sum cannot be written so, or an
+/// address is too large to hold.
+struct Writer<'a, T> {
+    outline: &'a Outline<'a>,
+    results: Range<usize>,
+    draft: &'a mut Draft,
+    numbers: PhantomData<T>,
+}
+
+impl<'a, T> Writer<'a, T> {
+    fn line(mut self, dots: Option<[usize; 2]>) -> Option<()> {
+        let Outline { first, factors, ref others, formula, .. } = *self.outline;
+        first.into_iter().try_for_each(|operand| self.pick(&[(operand, &[0])]))?;
+        let sum = match dots {
+            Some(factors) => self.dots(factors)?,
+            None if factors > 0 => self.terms()?,
+            None => Sum::Nothing,
         };
-        self.others.clone().try_for_each(|operand| pick(text, &[(operand, &[0])]))?;
-        let (has_first, others) = (self.first.is_some(), self.others.len());
-        let to = stretch(0, span(0, &[0]))?;
-        let line = Line { has_first, sum, others: others as u8, formula: self.formula, to };
-        Some((10 + 2 * others + cycles, line))
+        others.clone().try_for_each(|operand| self.pick(&[(operand, &[0])]))?;
+        let (to, has_first) = (self.stretch(0, &[0])?, first.is_some());
+        self.draft.text.lines.push(Line {
+            has_first,
+            sum,
+            others: others.len() as u8,
+            formula,
+            to,
+        });
+        self.draft.cycles += 10 + 2 * others.len();
+        Some(())
+    }
+
+    fn dots(&mut self, factors @ [_, moving]: [usize; 2]) -> Option<Sum> {
+        let &[Axis { len, strides: [_, 1, 1, ..] }] = &self.outline.summed[..] else { return None };
+        for operand in factors {
+            let start = self.place(operand, self.offsets(operand)[0], 1)?;
+            self.draft.text.stretches.push(start);
+        }
+        let (starts, vectors) = (self.offsets(moving), len.div_ceil(simd::lanes::<T>()));
+        let pitch = starts.get(1).map_or(0, |next| next - starts[0]);
+        self.draft.cycles += 16 + starts.len().div_ceil(4) * (6 + 3 * vectors);
+        Some(Sum::Dots { depth: len.try_into().ok()?, pitch: pitch.try_into().ok()? })
+    }
+
+    /// The sum term by term, with as many from each load as fit in a vector.
+    fn terms(&mut self) -> Option<Sum> {
+        let Outline { factors, ref summed, .. } = *self.outline;
+        let depth = Some(nest::points(summed)).filter(|&depth| depth <= MOST_TERMS)?;
+        let terms: Vec<_> = (1..=factors).map(|it| (it, nest::offsets(summed, it))).collect();
+        let fits = |operand: usize, terms: &[usize]| {
+            span(self.offsets(operand)).len() + span(terms).len() - 1 <= simd::lanes::<T>()
+        };
+        let all_fit =
+            |each| terms.iter().all(|(it, all)| all.chunks(each).all(|some| fits(*it, some)));
+        let each = (1..=depth).rev().find(|&each| depth % each == 0 && all_fit(each))?;
+        for first in (0..depth).step_by(each) {
+            let some = terms.iter().map(|(operand, all)| (*operand, &all[first..first + each]));
+            self.pick(&some.collect::<SmallVec<[_; 2]>>())?;
+        }
+        // Terms wait for one another.
+        self.draft.cycles += 2 * factors * depth;
+        let (loads, each) = ((depth / each) as u32, each as u32);
+        Some(if factors == 2 { Sum::Products { loads, each } } else { Sum::Terms { loads, each } })
+    }
+
+    /// Loads each of one or two operands once, and orders them in turn for each of their terms.
+    fn pick(&mut self, operands: &[(usize, &[usize])]) -> Option<()> {
+        let mut starts = [0; 2];
+        for (start, &(operand, terms)) in starts.iter_mut().zip(operands) {
+            let lines = self.outline.earlier.iter().chain(&self.draft.text.lines);
+            let loaded = self.stretch(operand, terms)?.or_recent(lines);
+            *start = loaded.offset as usize;
+            self.draft.text.stretches.push(loaded);
+        }
+        for term in 0..operands[0].1.len() {
+            for (start, &(operand, terms)) in starts.into_iter().zip(operands) {
+                let first = self.outline.addresses[operand].offset + terms[term];
+                let lanes: SmallVec<[_; MAX_LANES]> =
+                    self.offsets(operand).iter().map(|it| first + it - start).collect();
+                self.draft.text.orders.push(Order::new::<T>(&lanes));
+            }
+        }
+        Some(())
+    }
+
+    fn offsets(&self, operand: usize) -> &'a [usize] {
+        &self.outline.offsets[operand][self.results.clone()]
+    }
+
+    /// What an operand has at some terms of each of the results.
+    fn stretch(&self, operand: usize, terms: &[usize]) -> Option<Stretch> {
+        let (results, terms) = (span(self.offsets(operand)), span(terms));
+        self.place(operand, results.start + terms.start, results.len() + terms.len() - 1)
+    }
+
+    fn place(&self, operand: usize, start: usize, len: usize) -> Option<Stretch> {
+        let Address { memory, offset, .. } = self.outline.addresses[operand];
+        // One name for each memory shows which lines overlap.
+        let memory = if memory == PARTIAL { ARENA } else { memory }.try_into().ok()?;
+        let end = u32::try_from(offset + start + len).ok()?;
+        Some(Stretch { memory, offset: end - len as u32, len: len as u16, age: 0 })
     }
 }
