@@ -42,6 +42,7 @@ use crate::tensor::Tensor;
 pub struct Runner<T = f32> {
     tape: Tape<T>,
     direct: bool,
+    is_running: bool,
     /// The latest first.
     cache: Vec<Cached<T>>,
     compiled: usize,
@@ -104,7 +105,10 @@ impl<T: Float> Runner<T> {
 
     #[inline]
     fn begin(&mut self) {
-        self.release();
+        // Only a run that panicked has left anything behind.
+        if std::mem::replace(&mut self.is_running, true) {
+            self.release();
+        }
         self.tape.recorder.get_mut().restart(self.cache.first().map(|cached| &cached.graph));
         self.tape.ran_external_rule.set(false);
         self.tape.set_training(false);
@@ -137,6 +141,7 @@ impl<T: Float> Runner<T> {
         self.results.not_finite =
             (differentiate && !self.results.check_finite()).then(|| self.trace_fault());
         self.release();
+        self.is_running = false;
         &mut self.results
     }
 

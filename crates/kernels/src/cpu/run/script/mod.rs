@@ -1,9 +1,12 @@
 //! Instructions so small that setting up their loops would take longer than their arithmetic.
 //! Each is written out as lines that make one vector of results, and one loop runs them all.
 
+mod dots;
 mod write;
 
 use std::ops::Range;
+
+use dots::Dots;
 
 use super::{Memory, Run};
 use crate::cpu::expression::evaluate;
@@ -38,7 +41,8 @@ enum Sum {
         each: u32,
     },
     /// In each lane, the dot product of `depth` numbers from one stretch's start with as many from
-    /// the next one's, which moves on by `pitch` from lane to lane.
+    /// the next one's, which moves on by `pitch` from lane to lane. Two more stretches hold the last
+    /// two vectors of the first, which are likely to be recent.
     Dots {
         depth: u32,
         pitch: u32,
@@ -207,8 +211,11 @@ impl<T: Element> Routine<T> for Perform {
                         }
                     }
                     Sum::Dots { depth, pitch } => {
-                        let shape = [line.to.len.into(), depth as usize];
-                        first = first + dots(reader.start(), reader.start(), shape, pitch as usize);
+                        let (a, b) = (reader.start(), reader.start());
+                        let ends = [reader.load(recent), reader.load(recent)];
+                        let dots =
+                            Dots { a, ends, b, depth: depth as usize, pitch: pitch as usize };
+                        first = first + dots.of_rows(line.to.len.into());
                     }
                 }
                 let second = if line.others > 0 { reader.pick(recent) } else { first };
@@ -218,55 +225,5 @@ impl<T: Element> Routine<T> for Perform {
                 recent.results = [result, recent.results[0], recent.results[1]];
             }
         }
-    }
-}
-
-/// The dot product of `a` with each of at most a vector of rows.
-#[inline(always)]
-unsafe fn dots<V: Vector>(
-    a: *const V::Element,
-    b: *const V::Element,
-    [rows, depth]: [usize; 2],
-    pitch: usize,
-) -> V {
-    // Written out, so that the results never leave the registers.
-    macro_rules! fours {
-        ($($first:literal)*) => {
-            [$(match $first < V::LANES && $first < rows {
-                true => four_dots::<V>(a, b.add($first * pitch), [rows - $first, depth], pitch),
-                false => [num_traits::zero(); 4],
-            }),*]
-        };
-    }
-    // SAFETY: passed on from the caller. The fours are as long as any vector.
-    unsafe { V::load(fours!(0 4 8 12).as_ptr().cast()) }
-}
-
-/// The same for the first four rows. Spare ones repeat others.
-#[inline(always)]
-unsafe fn four_dots<V: Vector>(
-    a: *const V::Element,
-    b: *const V::Element,
-    [rows, depth]: [usize; 2],
-    pitch: usize,
-) -> [V::Element; 4] {
-    // SAFETY: the caller vouches for `depth` numbers of `a` and of each row.
-    unsafe {
-        let starts = match rows {
-            4.. => [b, b.add(pitch), b.add(2 * pitch), b.add(3 * pitch)],
-            _ => [b, b.add(rows / 2 * pitch), b.add((rows - 1) * pitch), b],
-        };
-        let (mut sums, mut k) = ([V::splat(num_traits::zero()); 4], 0);
-        while k + V::LANES < depth {
-            for (sum, start) in sums.iter_mut().zip(starts) {
-                *sum = V::load(a.add(k)).mul_add(V::load(start.add(k)), *sum);
-            }
-            k += V::LANES;
-        }
-        let end = V::load_first(a.add(k), depth - k);
-        for (sum, start) in sums.iter_mut().zip(starts) {
-            *sum = end.mul_add(V::load_first(start.add(k), depth - k), *sum);
-        }
-        V::lane_sums(sums)
     }
 }

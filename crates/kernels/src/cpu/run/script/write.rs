@@ -63,20 +63,6 @@ impl<T: Element> Script<T> {
     }
 }
 
-impl Stretch {
-    fn end(&self) -> u32 {
-        self.offset + u32::from(self.len)
-    }
-
-    /// The result of one of the last of `lines`, if these numbers are all there, or else itself.
-    fn or_recent<'a>(self, lines: impl DoubleEndedIterator<Item = &'a Line>) -> Self {
-        let recent = lines.rev().take(RECENT).zip(1..).map(|(line, age)| Self { age, ..line.to });
-        let mut near = recent.filter(|it| it.memory == self.memory);
-        let writer = near.find(|it| it.offset < self.end() && self.offset < it.end());
-        writer.filter(|it| it.offset <= self.offset && self.end() <= it.end()).unwrap_or(self)
-    }
-}
-
 impl<'a> Outline<'a> {
     fn of(
         instruction: &Instruction,
@@ -184,13 +170,19 @@ impl<'a, T> Writer<'a, T> {
         Some(())
     }
 
-    fn dots(&mut self, factors @ [_, moving]: [usize; 2]) -> Option<Sum> {
+    fn dots(&mut self, factors @ [still, moving]: [usize; 2]) -> Option<Sum> {
         let &[Axis { len, strides: [_, 1, 1, ..] }] = &self.outline.summed[..] else { return None };
         for operand in factors {
             let start = self.place(operand, self.offsets(operand)[0], 1)?;
             self.draft.text.stretches.push(start);
         }
-        let (starts, vectors) = (self.offsets(moving), len.div_ceil(simd::lanes::<T>()));
+        let lanes = simd::lanes::<T>();
+        let (starts, vectors) = (self.offsets(moving), len.div_ceil(lanes));
+        for first in [vectors.saturating_sub(2) * lanes, (vectors - 1) * lanes] {
+            let end = self.place(still, self.offsets(still)[0] + first, lanes.min(len - first))?;
+            let recent = Some(self.or_recent(end)).filter(|it| it.offset == end.offset);
+            self.draft.text.stretches.push(recent.unwrap_or(end));
+        }
         let pitch = starts.get(1).map_or(0, |next| next - starts[0]);
         self.draft.cycles += 16 + starts.len().div_ceil(4) * (6 + 3 * vectors);
         Some(Sum::Dots { depth: len.try_into().ok()?, pitch: pitch.try_into().ok()? })
@@ -221,8 +213,7 @@ impl<'a, T> Writer<'a, T> {
     fn pick(&mut self, operands: &[(usize, &[usize])]) -> Option<()> {
         let mut starts = [0; 2];
         for (start, &(operand, terms)) in starts.iter_mut().zip(operands) {
-            let lines = self.outline.earlier.iter().chain(&self.draft.text.lines);
-            let loaded = self.stretch(operand, terms)?.or_recent(lines);
+            let loaded = self.or_recent(self.stretch(operand, terms)?);
             *start = loaded.offset as usize;
             self.draft.text.stretches.push(loaded);
         }
@@ -235,6 +226,16 @@ impl<'a, T> Writer<'a, T> {
             }
         }
         Some(())
+    }
+
+    /// The result of a recent line if all that is `wanted` is there, and otherwise `wanted` itself.
+    fn or_recent(&self, wanted: Stretch) -> Stretch {
+        let end = |it: &Stretch| it.offset + u32::from(it.len);
+        let lines = self.outline.earlier.iter().chain(&self.draft.text.lines).rev();
+        let recent = lines.take(RECENT).zip(1..).map(|(line, age)| Stretch { age, ..line.to });
+        let mut near = recent.filter(|it| it.memory == wanted.memory);
+        let writer = near.find(|it| it.offset < end(&wanted) && wanted.offset < end(it));
+        writer.filter(|it| it.offset <= wanted.offset && end(&wanted) <= end(it)).unwrap_or(wanted)
     }
 
     fn offsets(&self, operand: usize) -> &'a [usize] {
