@@ -423,10 +423,11 @@ impl<const ROWS: usize> Dot<ROWS> {
             for (totals, sums) in totals.iter_mut().zip(sums) {
                 *totals = V::lane_sums(sums);
             }
-            if WIDE == 4 && c_col == 1 && (d.is_null() || d_col == 1) {
+            if WIDE == 4 && c_col == 1 && d_col <= 1 {
                 for (i, mut totals) in totals.into_iter().enumerate() {
                     if !d.is_null() {
-                        let addends = d.add(i * d_row + col).cast::<[V::Element; 4]>().read();
+                        let d = d.add(i * d_row + col * d_col);
+                        let addends = if d_col == 0 { [*d; 4] } else { d.cast::<[_; 4]>().read() };
                         for j in 0..4 {
                             totals[j] += addends[j];
                         }
