@@ -154,7 +154,7 @@ pub(super) fn exp_m1<V: Vector>(x: V) -> V {
 pub(super) fn tanh<V: Vector>(x: V) -> V {
     let double = (x + x).at_most(SATURATED).at_least(-SATURATED);
     // The fits need a fused multiply-add to stay within four ULP, and narrow vectors may lack one.
-    if V::LANES == V::CELL {
+    if const { V::LANES == V::CELL } {
         let t = moderate_exp_m1(double);
         return t / (t + x.constant(2.0));
     }

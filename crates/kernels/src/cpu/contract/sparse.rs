@@ -110,7 +110,7 @@ fn sweep_for<T: Element>(cols: usize) -> (Entry<Sweep<T>>, usize) {
             }
         )*};
     }
-    first_of!(4 6 8 9 10 11 12 WIDE);
+    first_of!(4 8 10 11 12 WIDE);
     unreachable!("a panel has at most {WIDE} vectors")
 }
 

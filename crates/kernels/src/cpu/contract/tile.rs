@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::cpu::copy::Matrix;
 use crate::math::{Pointwise, Unary, pointwise};
 use crate::program::Epilogue;
-use crate::simd::{Element, Entry, Routine, Vector, prefetch};
+use crate::simd::{self, Element, Entry, Routine, Vector, prefetch};
 
 /// Bands of a few rows of a product. The routine fixes how many rows.
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub(super) struct Strip<T> {
 }
 
 /// The epilogues that cost less than a second pass over the result would. Broadcast tiles apply
-/// them in registers.
+/// them in registers, but only at the roomy level: each one slows the build.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {
     None,
@@ -41,6 +41,7 @@ pub(super) enum Ending {
 impl Ending {
     pub fn of(epilogue: Epilogue) -> Self {
         match epilogue {
+            _ if !simd::is_roomy() => Self::None,
             Epilogue::Unary(Unary::Relu) => Self::Relu,
             Epilogue::Chain(Unary::Relu) => Self::ReluSlope,
             Epilogue::Chain(Unary::Tanh) => Self::TanhSlope,
@@ -224,24 +225,8 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                     }
                 }
             }
-            let saved = (job.saved.0.wrapping_add(col), job.saved.1);
-            macro_rules! chain {
-                ($Function:ident) => {
-                    Self::chain::<V, pointwise::$Function, WIDE, RAGGED>(&mut sums, saved, last)
-                };
-            }
-            match job.ending {
-                Ending::None => {}
-                Ending::Relu => {
-                    for sums in &mut sums {
-                        for sum in sums {
-                            *sum = sum.relu();
-                        }
-                    }
-                }
-                Ending::ReluSlope => chain!(Relu),
-                Ending::TanhSlope => chain!(Tanh),
-                Ending::SigmoidSlope => chain!(Sigmoid),
+            if const { V::ROOMY } {
+                Self::end::<V, WIDE, RAGGED>(&mut sums, job, col, last);
             }
             for (i, sums) in sums.iter().enumerate() {
                 for (j, sum) in sums.iter().enumerate() {
@@ -262,6 +247,36 @@ impl<const ROWS: usize> Broadcast<ROWS> {
         // SAFETY: the caller vouches for that row.
         unsafe {
             if RAGGED && number == WIDE - 1 { V::load_first(from, last) } else { V::load(from) }
+        }
+    }
+
+    /// Applies a job's ending to a tile.
+    #[inline(always)]
+    unsafe fn end<V: Vector, const WIDE: usize, const RAGGED: bool>(
+        sums: &mut [[V; WIDE]; ROWS],
+        job: &Job<V::Element>,
+        col: usize,
+        last: usize,
+    ) {
+        let saved = (job.saved.0.wrapping_add(col), job.saved.1);
+        macro_rules! chain {
+            ($Function:ident) => {
+                // SAFETY: passed on from the caller.
+                unsafe { Self::chain::<V, pointwise::$Function, WIDE, RAGGED>(sums, saved, last) }
+            };
+        }
+        match job.ending {
+            Ending::None => {}
+            Ending::Relu => {
+                for sums in sums {
+                    for sum in sums {
+                        *sum = sum.relu();
+                    }
+                }
+            }
+            Ending::ReluSlope => chain!(Relu),
+            Ending::TanhSlope => chain!(Tanh),
+            Ending::SigmoidSlope => chain!(Sigmoid),
         }
     }
 
@@ -343,16 +358,20 @@ impl<T: Element, const ROWS: usize> Routine<T> for Broadcast<ROWS> {
                 if const { ROWS <= 2 || V::ROOMY } {
                     Self::tiles::<V, 4>(strip, job, &mut col, spared);
                 }
-                if !V::ROOMY || has_sliver {
-                    Self::tiles::<V, 2>(strip, job, &mut col, spared);
+                if const { !V::ROOMY } {
+                    Self::tiles::<V, 2>(strip, job, &mut col, 0);
                 }
-                let (left, last) = (strip.cols - col, strip.cols.wrapping_sub(1) % V::LANES + 1);
-                match left.div_ceil(V::LANES) {
-                    1 => Self::tile::<V, 1, true>(strip, job, col, last),
-                    2 => Self::tile::<V, 2, true>(strip, job, col, last),
-                    3 if const { V::ROOMY } => Self::tile::<V, 3, true>(strip, job, col, last),
-                    4 if const { V::ROOMY } => Self::tile::<V, 4, true>(strip, job, col, last),
-                    _ => {}
+                while col < strip.cols {
+                    let left = strip.cols - col;
+                    let cols = if left > 4 * V::LANES { 2 * V::LANES } else { left };
+                    let last = (cols - 1) % V::LANES + 1;
+                    match cols.div_ceil(V::LANES) {
+                        1 => Self::tile::<V, 1, true>(strip, job, col, last),
+                        3 if const { V::ROOMY } => Self::tile::<V, 3, true>(strip, job, col, last),
+                        4 if const { V::ROOMY } => Self::tile::<V, 4, true>(strip, job, col, last),
+                        _ => Self::tile::<V, 2, true>(strip, job, col, last),
+                    }
+                    col += cols;
                 }
             }
             strip.advance(ROWS);
