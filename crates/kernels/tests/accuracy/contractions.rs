@@ -3,6 +3,7 @@
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 use tapegrad_kernels::math::Unary;
+use tapegrad_kernels::threads::with_threads;
 use tapegrad_kernels::{Epilogue, Float, Kind};
 
 use crate::{execute, rng};
@@ -107,6 +108,28 @@ fn matrix_products_of_awkward_sizes_equal_plain_loops() {
         for lacking in [[0, 1, 2], [1, 0, 2], [1, 2, 0]].repeat(layouts) {
             compare::<f32>(&extents, &lacking, &mut rng);
             compare::<f64>(&extents, &lacking, &mut rng);
+        }
+    }
+}
+
+/// Threads cut a product by rows or by columns, and only one part of it has the last columns.
+#[test]
+fn ragged_products_have_the_same_bits_on_any_number_of_threads() {
+    let mut rng = rng();
+    for extents @ [m, k, n] in [[300, 200, 66], [60, 200, 531], [9, 349, 946]] {
+        // Half zeros, for the sparse form.
+        let [a, b] = [m * k, k * n]
+            .map(|len| Vec::from_iter((0..len).map(|_| rng.random_range(-1.0..1.0_f32).max(0.0))));
+        for (sparse, b_strides) in [(false, [0, n, 1]), (false, [0, 1, k]), (true, [0, n, 1])] {
+            let kind =
+                Kind::Contract { addend: false, epilogue: Epilogue::None, sparse: [sparse; 2] };
+            let [one, many @ ..] = [1, 2, 5].map(|threads| {
+                let (mut out, strides) =
+                    (vec![0.0; m * n], [&[n, 0, 1][..], &[k, 1, 0], &b_strides]);
+                with_threads(threads, || execute(kind, &extents, &strides, &mut out, &[&a, &b]));
+                out
+            });
+            assert!(many.iter().all(|it| *it == one), "{extents:?}, {b_strides:?}, {kind:?}");
         }
     }
 }

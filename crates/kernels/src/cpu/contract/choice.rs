@@ -142,7 +142,13 @@ impl Loops {
         let one = match choice.form {
             Form::Broadcast => {
                 let vectors = n.len.div_ceil(lanes) as f64;
-                let step = (rows * vectors / 2.0).max(m.len.div_ceil(6) as f64 * 4.7);
+                // A tile of one vector has too few sums to keep the multipliers busy.
+                let has_sliver = vectors == 1.0 || (!simd::is_roomy() && vectors % 2.0 == 1.0);
+                let sliver = m.len.div_ceil(6) as f64 * 4.7;
+                let step = match has_sliver {
+                    true => rows * (vectors - 1.0) / 2.0 + sliver,
+                    false => (rows * vectors / 2.0).max(sliver),
+                };
                 let scatter = if packs_c(&m, &n, lanes) {
                     // An addend that lies like the result is copied in as well.
                     let copies =
