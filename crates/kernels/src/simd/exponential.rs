@@ -64,11 +64,8 @@ const TANH_BELOW: [f64; 5] = [1.0, 0.46716008, 0.02588436, 0.00032885172, 7.7902
 
 /// `tanh(r / 2) / r` as a ratio of polynomials in `r²`, for `|r| ≤ ln(2) / 2`. It is exact at zero
 /// and at Chebyshev points.
-const HALF_TANH_F32: [[f64; 2]; 2] = [[0.5, 0.008323367245944024], [1.0, 0.09998000603704428]];
-const HALF_TANH_F64: [[f64; 3]; 2] = [
-    [0.5, 0.013887418706943365, 3.304429772947963e-05],
-    [1.0, 0.11110817074721861, 0.0009917694911780448],
-];
+const HALF_TANH_ABOVE: [f64; 3] = [0.5, 0.013887418706943365, 3.304429772947963e-05];
+const HALF_TANH_BELOW: [f64; 3] = [1.0, 0.11110817074721861, 0.0009917694911780448];
 
 /// `ln 2` in two parts. The first has so few bits that its multiples by an exponent are exact.
 const LN_2_HIGH: f64 = 2839.0 / 4096.0;
@@ -92,19 +89,6 @@ fn split<V: Vector>(x: V) -> (V, V) {
     let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
     let n = rounded - rounder(x);
     (rounded, n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x)))
-}
-
-/// Writes `eˣ` as `2ⁿ (even + odd) / (even - odd)` and returns `2ⁿ`, `even` and `odd`. This halves
-/// the degree for a function that divides anyway.
-#[inline(always)]
-fn as_ratio<V: Vector>(x: V) -> (V, V, V) {
-    let (rounded, r) = split(x);
-    let z = r * r;
-    let (above, even) = match V::SINGLE {
-        true => (z.polynomial(&HALF_TANH_F32[0]), z.polynomial(&HALF_TANH_F32[1])),
-        false => (z.polynomial(&HALF_TANH_F64[0]), z.polynomial(&HALF_TANH_F64[1])),
-    };
-    (rounded.bits_to_exponent(), even, r * above)
 }
 
 /// Writes `eˣ` as `2ⁿ (1 + p)` and returns `n + rounder` and `p`.
@@ -164,7 +148,11 @@ pub(super) fn tanh<V: Vector>(x: V) -> V {
         let ratio = x * (x * x).polynomial(&TANH_ABOVE) / (x * x).polynomial(&TANH_BELOW);
         return ratio.at_most(1.0).at_least(-1.0);
     }
-    let (power, even, odd) = as_ratio(double);
+    // `eʳ` is `(even + odd) / (even - odd)`. That halves the degree and needs no second division.
+    let (rounded, r) = split(double);
+    let (even, odd) =
+        ((r * r).polynomial(&HALF_TANH_BELOW), r * (r * r).polynomial(&HALF_TANH_ABOVE));
+    let power = rounded.bits_to_exponent();
     let (less, more) = (power - x.constant(1.0), power + x.constant(1.0));
     less.mul_add(even, more * odd) / more.mul_add(even, less * odd)
 }
@@ -172,9 +160,9 @@ pub(super) fn tanh<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     // At the upper limit 2ⁿ is infinite, so the result is exactly zero rather than subnormal.
-    let (power, even, odd) =
-        as_ratio((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
-    (even - odd) / power.mul_add(even + odd, even - odd)
+    let (rounded, p) = reduce((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
+    let one = x.constant(1.0);
+    one / (p + one).mul_add(rounded.bits_to_exponent(), one)
 }
 
 /// `e^-|x|`, or zero where that would be subnormal.
