@@ -62,10 +62,9 @@ const WIDE_LN_F64: [f64; 10] = [
 const TANH_ABOVE: [f64; 5] = [1.0, 0.13382687, 0.0034974576, 2.063582e-05, 1.33842875e-08];
 const TANH_BELOW: [f64; 5] = [1.0, 0.46716008, 0.02588436, 0.00032885172, 7.790248e-07];
 
-/// `tanh(r / 2) / r` as a ratio of polynomials in `r²`, for `|r| ≤ ln(2) / 2`. It is exact at zero
-/// and at Chebyshev points.
-const HALF_TANH_ABOVE: [f64; 3] = [0.5, 0.013887418706943365, 3.304429772947963e-05];
-const HALF_TANH_BELOW: [f64; 3] = [1.0, 0.11110817074721861, 0.0009917694911780448];
+/// The same for `|x| ≤ ln(2) / 4` in `f64`. It is exact at zero and at Chebyshev points.
+const SMALL_TANH_ABOVE: [f64; 3] = [1.0, 0.11109934965554692, 0.0010574175273433482];
+const SMALL_TANH_BELOW: [f64; 3] = [1.0, 0.44443268298887445, 0.015868311858848717];
 
 /// `ln 2` in two parts. The first has so few bits that its multiples by an exponent are exact.
 const LN_2_HIGH: f64 = 2839.0 / 4096.0;
@@ -83,18 +82,12 @@ fn rounder<V: Vector>(like: V) -> V {
     like.constant((3_u64 << (<V::Element as Float>::DIGITS - 2)) as f64 + bias::<V>())
 }
 
-/// Writes `eˣ` as `2ⁿ eʳ` and returns `n + rounder` and `r`.
-#[inline(always)]
-fn split<V: Vector>(x: V) -> (V, V) {
-    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
-    let n = rounded - rounder(x);
-    (rounded, n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x)))
-}
-
 /// Writes `eˣ` as `2ⁿ (1 + p)` and returns `n + rounder` and `p`.
 #[inline(always)]
 fn reduce<V: Vector>(x: V) -> (V, V) {
-    let (rounded, r) = split(x);
+    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
+    let n = rounded - rounder(x);
+    let r = n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x));
     let tail = if V::SINGLE { r.polynomial(&EXP_F32) } else { r.polynomial(&EXP_F64) };
     (rounded, (r * r).mul_add(tail, r))
 }
@@ -136,10 +129,9 @@ pub(super) fn exp_m1<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(super) fn tanh<V: Vector>(x: V) -> V {
-    let double = (x + x).at_most(SATURATED).at_least(-SATURATED);
     // The fits need a fused multiply-add to stay within four ULP, and narrow vectors may lack one.
     if const { V::LANES == V::CELL } {
-        let t = moderate_exp_m1(double);
+        let t = moderate_exp_m1((x + x).at_most(SATURATED).at_least(-SATURATED));
         return t / (t + x.constant(2.0));
     }
     if V::SINGLE {
@@ -148,10 +140,13 @@ pub(super) fn tanh<V: Vector>(x: V) -> V {
         let ratio = x * (x * x).polynomial(&TANH_ABOVE) / (x * x).polynomial(&TANH_BELOW);
         return ratio.at_most(1.0).at_least(-1.0);
     }
-    // `eʳ` is `(even + odd) / (even - odd)`. That halves the degree and needs no second division.
-    let (rounded, r) = split(double);
-    let (even, odd) =
-        ((r * r).polynomial(&HALF_TANH_BELOW), r * (r * r).polynomial(&HALF_TANH_ABOVE));
+    // With `x = n ln(2) / 2 + r`, add the tangents `less / more` and `odd / even` in one division.
+    // The curve flattens faster than the error of a one-part `ln 2` grows.
+    let x = x.at_most(SATURATED / 2.0).at_least(-SATURATED / 2.0);
+    let rounded = x.mul_add(x.constant(2.0 * LOG2_E), rounder(x));
+    let r = (rounded - rounder(x)).mul_add(x.constant(-LN_2 / 2.0), x);
+    let odd = r * (r * r).polynomial(&SMALL_TANH_ABOVE);
+    let even = (r * r).polynomial(&SMALL_TANH_BELOW);
     let power = rounded.bits_to_exponent();
     let (less, more) = (power - x.constant(1.0), power + x.constant(1.0));
     less.mul_add(even, more * odd) / more.mul_add(even, less * odd)
