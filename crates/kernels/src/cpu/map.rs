@@ -34,10 +34,7 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
             let (Pointers(mut at), rows, cols) = (*sheet.at, *sheet.rows, *sheet.cols);
             let one = V::splat(T::one());
             // A constant source is read from a vector of copies, so one loop serves all cases.
-            let (mut copies, mut steps) = ([one; 3], [0; 3]);
-            for i in 0..E::SOURCES {
-                steps[i] = cols.strides[i + 1] * V::LANES;
-            }
+            let (mut copies, steps) = ([one; 3], [1, 2, 3].map(|i| cols.strides[i] * V::LANES));
             for _ in 0..rows.len {
                 let (mut to, mut from) = (at[0], [at[1], at[2], at[3]]);
                 for i in 0..E::SOURCES {
@@ -68,9 +65,7 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
                     E::evaluate(sources).store_first(to, count);
                     (to, left) = (to.add(count), left - count);
                 }
-                for i in 0..=E::SOURCES {
-                    at[i] = at[i].wrapping_add(rows.strides[i]);
-                }
+                at = Pointers(at).step(&rows, 1).0;
             }
         }
     }

@@ -69,6 +69,8 @@ struct Chunk {
     depth: usize,
     first: bool,
     last: bool,
+    /// Whether another thread has the next columns.
+    borders: bool,
 }
 
 /// `0..len` in parts of at most `chunk`, and one empty part if there is nothing.
@@ -236,20 +238,21 @@ impl<T: Element> Contract<T> {
         }
     }
 
-    /// Computes `rows` by `cols` of one product. `scratch` holds the packed chunks.
-    unsafe fn product(&self, at: Pointers<T>, rows: usize, cols: usize, scratch: *mut T) {
+    /// Computes `rows` by `all_cols` of one product. `scratch` holds the packed chunks.
+    unsafe fn product(&self, at: Pointers<T>, rows: usize, all_cols: usize, scratch: *mut T) {
         let Scheme { n, k, chunk_n, chunk_k, chunk_runs, .. } = &self.scheme;
         if self.scheme.form == Form::Sparse {
             // SAFETY: passed on from the caller.
-            return unsafe { self.sparse_product(at, rows, cols, scratch) };
+            return unsafe { self.sparse_product(at, rows, all_cols, scratch) };
         }
         let run_count = self.runs[0].len();
-        for cols in chunks(cols, *chunk_n) {
+        for cols in chunks(all_cols, *chunk_n) {
             for runs in chunks(run_count, *chunk_runs) {
                 for depth in chunks(k.len, *chunk_k) {
                     let chunk = Chunk {
                         first: runs.start == 0 && depth.start == 0,
                         last: runs.end == run_count && depth.end == k.len,
+                        borders: cols.end == all_cols && all_cols < n.len,
                         runs: runs.clone(),
                         depth: depth.len(),
                     };
@@ -275,13 +278,13 @@ impl<T: Element> Contract<T> {
         fringe.with_room(|scratch| unsafe { fringe.product(at, rows, cols, scratch) });
     }
 
-    /// Adds one chunk of the sum to `rows` by `cols` results. `scratch` has room for a packed
+    /// Adds one chunk of the sum to `all_rows` by `cols` results. `scratch` has room for a packed
     /// chunk of `B`, one of `A` and one of the result.
     #[inline(always)]
     unsafe fn add_chunk(
         &self,
         at: Pointers<T>,
-        rows: usize,
+        all_rows: usize,
         cols: usize,
         chunk: &Chunk,
         scratch: *mut T,
@@ -297,7 +300,7 @@ impl<T: Element> Contract<T> {
         // SAFETY: every part lies inside what the caller vouches for.
         unsafe {
             let packed_b = pack_b.then(|| self.pack_b(scratch, at.0[B], cols, chunk));
-            for rows in chunks(rows, chunk_m) {
+            for rows in chunks(all_rows, chunk_m) {
                 let at = at.step(m, rows.start);
                 let mut strip = self.strip(at.0, cols, chunk.depth);
                 strip.b = packed_b.unwrap_or(strip.b);
@@ -323,10 +326,16 @@ impl<T: Element> Contract<T> {
                 }
                 let sums = strip.c;
                 strip.runs = (starts(0, pack_a), starts(1, pack_b), chunk.runs.len());
-                if stream == Stream::BandsOfA {
-                    ahead = at.step(m, 2 * self.scheme.tile[0]).0[A].cast_const().cast();
-                }
-                strip.ahead = (Cell::new(ahead), pace);
+                let lead = 2 * self.scheme.tile[0];
+                // Fetching another thread's weights would make it win them back to update them.
+                let trespasses = match stream {
+                    Stream::BandsOfA => {
+                        ahead = at.step(m, lead).0[A].cast_const().cast();
+                        all_rows < m.len && rows.end + lead > all_rows
+                    }
+                    _ => chunk.borders,
+                };
+                strip.ahead = (Cell::new(ahead), if trespasses { 0 } else { pace });
                 let ending = if chunk.last { self.ending } else { Ending::None };
                 strip.sweep_to_end(
                     &self.strips,
