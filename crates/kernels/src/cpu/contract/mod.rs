@@ -2,8 +2,10 @@
 
 mod choice;
 mod lines;
+mod pack;
 mod pieces;
 mod scheme;
+mod share;
 mod sparse;
 mod tile;
 pub(super) mod update;
@@ -18,13 +20,12 @@ use smallvec::SmallVec;
 use tile::{Ending, Job, Strip};
 
 use super::Kernel;
-use super::copy::{CopyMatrix, Matrix, Transfer};
+use super::copy::{CopyMatrix, Transfer};
 use super::map::Applier;
 use super::nest::{self, Axis, Nest, Pointers};
 use super::scratch::with_scratch;
 use crate::program::{Epilogue, Formula};
 use crate::simd::{self, Element, Entry, Routine};
-use crate::threads;
 
 /// The slots of the result, the two factors, the addend and what the epilogue reads.
 const C: usize = 0;
@@ -129,90 +130,6 @@ impl<T: Element> Contract<T> {
             ending,
             epilogue,
             strips,
-        }
-    }
-
-    /// Numbers in one packed row of `A` or column of `B`.
-    fn packed_depth(&self) -> usize {
-        self.scheme.chunk_k * self.scheme.chunk_runs
-    }
-
-    /// Copies `rows` rows of a chunk of `A` to `to`, and returns them with their strides.
-    unsafe fn pack_a(&self, to: *mut T, from: *mut T, rows: usize, chunk: &Chunk) -> Matrix<T> {
-        let Scheme { m, k, chunk_m, form, .. } = self.scheme;
-        let strides = if form == Form::Dot { [self.packed_depth(), 1] } else { [1, chunk_m] };
-        for (packed, run) in self.packed_runs[0].iter().zip(&self.runs[0][chunk.runs.clone()]) {
-            // SAFETY: the caller vouches for the source, and for `chunk_m` packed rows at `to`.
-            unsafe {
-                self.transfer(
-                    to.add(*packed),
-                    strides,
-                    from.add(*run),
-                    [m.strides[A], k.strides[A]],
-                    [rows, chunk.depth],
-                );
-            }
-        }
-        (to, strides)
-    }
-
-    /// Copies `cols` columns of a chunk of `B` to `to`, one part of `packed_width` after another.
-    unsafe fn pack_b(&self, to: *mut T, from: *mut T, cols: usize, chunk: &Chunk) -> Matrix<T> {
-        let Scheme { n, k, packed_width: part, panel, .. } = self.scheme;
-        let (pitch, [step, across]) = (part * self.packed_depth(), [k.strides[B], n.strides[B]]);
-        for (packed, run) in self.packed_runs[1].iter().zip(&self.runs[1][chunk.runs.clone()]) {
-            // SAFETY: the caller vouches for the source, and for `chunk_n` packed columns at `to`.
-            unsafe {
-                let (to, from) = (to.add(*packed), from.add(*run));
-                if part == 1 {
-                    self.transfer(to, [1, pitch], from, [step, across], [chunk.depth, cols]);
-                    continue;
-                }
-                // Read the source along its rows where it has them, which the prefetcher follows.
-                let by_rows = if across == 1 && cols >= 4 * part { cols / part } else { 0 };
-                for k in (0..chunk.depth).filter(|_| by_rows > 0) {
-                    self.transfer(
-                        to.add(k * part),
-                        [pitch, 1],
-                        from.add(k * step),
-                        [part, 1],
-                        [by_rows, part],
-                    );
-                }
-                for number in by_rows..cols.div_ceil(part) {
-                    let (from, width) =
-                        (from.add(number * part * across), part.min(cols - number * part));
-                    self.transfer(
-                        to.add(number * pitch),
-                        [part, 1],
-                        from,
-                        [step, across],
-                        [chunk.depth, width],
-                    );
-                }
-            }
-        }
-        (to, [part, if part > panel { panel } else { pitch }])
-    }
-
-    /// Copies a matrix, with the destination's contiguous direction as the columns.
-    #[inline]
-    unsafe fn transfer(
-        &self,
-        to: *mut T,
-        mut to_strides: [usize; 2],
-        from: *mut T,
-        mut from_strides: [usize; 2],
-        mut shape: [usize; 2],
-    ) {
-        if to_strides[1] != 1 {
-            [&mut to_strides, &mut from_strides, &mut shape]
-                .into_iter()
-                .for_each(|pair| pair.reverse());
-        }
-        // SAFETY: passed on from the caller.
-        unsafe {
-            (self.copy)(&Transfer { to: (to, to_strides), from: (from, from_strides), shape })
         }
     }
 
@@ -385,59 +302,6 @@ impl<T: Element> Contract<T> {
             }
             _ => work(std::ptr::null_mut()),
         }
-    }
-
-    /// Shares the products among threads, cutting each up if there are few.
-    #[inline(never)]
-    unsafe fn run_in_parts(&self, at: Pointers<T>) {
-        let tasks = threads::tasks_for(self.scheme.cycles);
-        if tasks == 1 {
-            let Scheme { outer, m, n, .. } = &self.scheme;
-            // SAFETY: the scheme visits the points of the caller's nest.
-            let product = |at, scratch| unsafe {
-                self.product(at, m.len, n.len, scratch);
-                self.add_fringe(at, m.len);
-            };
-            return self.with_room(|scratch| nest::for_each(outer, at, |at| product(at, scratch)));
-        }
-        let Scheme { ref outer, m, n, k, panel, .. } = self.scheme;
-        let products = nest::points(outer);
-        let pieces =
-            if products >= 4 * tasks || products.is_multiple_of(tasks) { 1 } else { tasks };
-        // Cut the largest matrix as it lies in memory, which is how other instructions cut it too,
-        // so that each part stays with one core.
-        let by_rows = match (m.len * n.len, m.len * k.len, n.len * k.len) {
-            (c, a, b) if c >= a.max(b) && m.len.min(n.len) >= 24 * pieces => {
-                m.strides[C] > n.strides[C]
-            }
-            _ => m.len >= n.len,
-        };
-        let (cut, unit) = match by_rows {
-            true => (m, if m.strides[C] == 1 { 16 } else { 2 }),
-            false => (n, panel.clamp(16, 32)),
-        };
-        threads::for_each(tasks, &|task| {
-            self.with_room(|scratch| {
-                for job in threads::share(products * pieces, tasks, task) {
-                    let part = threads::share(cut.len.div_ceil(unit), pieces, job % pieces);
-                    let part = part.start * unit..cut.len.min(part.end * unit);
-                    let (rows, cols) =
-                        if by_rows { (part.len(), n.len) } else { (m.len, part.len()) };
-                    let first = at.seek(outer, job / pieces);
-                    let at = first.step(&cut, part.start);
-                    if part.is_empty() {
-                        continue;
-                    }
-                    // SAFETY: the parts are disjoint, and each result has a place of its own.
-                    unsafe {
-                        self.product(at, rows, cols, scratch);
-                        if by_rows || part.end == n.len {
-                            self.add_fringe(if by_rows { at } else { first }, rows);
-                        }
-                    }
-                }
-            });
-        });
     }
 }
 
