@@ -32,13 +32,14 @@ pub trait Backend<T>: Sync {
     fn positions(&self, indices: &[usize], numbers: &mut [T]) -> usize;
     /// Whether no value, times `scale`, is NaN or infinite.
     fn all_finite(&self, values: &[T], scale: T) -> bool;
-    /// Moves `weights` against `gradient`. `state` holds [`crate::Rule::moments`] values a weight.
+    /// Moves `weights` against `gradient`. `moments` has a value a weight for each of the
+    /// rule's [moments](crate::Rule::moments).
     fn update(
         &self,
         update: &Update,
         weights: &mut [T],
         gradient: Gradient<'_, T>,
-        state: &mut [T],
+        moments: &mut [&mut [T]],
     );
 }
 

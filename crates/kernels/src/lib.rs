@@ -20,7 +20,7 @@ mod update;
 pub use backend::{Backend, Bindings, Callee, Executable, Loan, Prepared};
 pub use float::Float;
 pub use program::{
-    Blocks, Buffer, Call, Dims, Epilogue, Fold, Formula, Instruction, Kind, Operand, Place,
+    Blocks, Buffer, Call, Dims, Epilogue, Fold, Formula, Instruction, Kind, Loss, Operand, Place,
     Program, RANDOM_KEY_LEN, Span, Stage, random_key,
 };
 pub use simd::{Level, peak_gflops};

@@ -8,7 +8,7 @@ use crate::math::{Binary, Unary};
 /// A shape, or the strides that go with one.
 pub type Dims = SmallVec<[usize; 6]>;
 
-/// One loop nest. Operand 0 is written and the others are read.
+/// One loop nest. Its [destinations](Kind::destinations) are written and its sources are read.
 #[derive(Clone, Debug)]
 pub struct Instruction {
     /// What happens at each point of the nest.
@@ -53,6 +53,41 @@ pub enum Kind {
     },
     /// Fills one contiguous loop with numbers uniform in (0, 1). The source is a [`random_key`].
     Random,
+    /// A loss and its slope, over loops of rows and columns. It writes the slope and then the total,
+    /// from the predictions and the targets. All lie row by row with no gaps, except that the slope
+    /// and the predictions of a softmax may both lie column by column.
+    Loss {
+        /// Which loss.
+        loss: Loss,
+        /// The bits of an `f64` that multiplies the slope.
+        scale: u64,
+    },
+}
+
+impl Kind {
+    /// How many of the first operands are written.
+    pub fn destinations(self) -> usize {
+        if let Self::Loss { .. } = self { 2 } else { 1 }
+    }
+
+    /// Whether the source with this number may be the first destination itself.
+    pub fn may_overwrite(self, operand: usize) -> bool {
+        matches!(
+            (self, operand),
+            (Self::Map(_), _) | (Self::Contract { addend: true, .. }, 3) | (Self::Loss { .. }, 2)
+        )
+    }
+}
+
+/// A sum over predictions `x` and their targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loss {
+    /// Of `(x - target)²`. Its slope is taken to be `x - target`.
+    Squared,
+    /// Of [`Binary::LogisticLoss`].
+    Logistic,
+    /// Of the cross-entropy of each row's softmax. The targets are a class for each row.
+    Softmax,
 }
 
 /// An elementwise formula.
@@ -72,12 +107,6 @@ pub enum Formula {
     MulAdd,
     /// `f(a, b) · c` for a function that [is a factor](Binary::is_factor). Zero beats NaN in the product.
     Times(Binary),
-    /// `e^-|x|`, which the next two share.
-    Decay,
-    /// [`Binary::LogisticLoss`] from `x`, the target and the `Decay` of `x`.
-    Logistic,
-    /// `sigmoid(x) - target`, from the same three.
-    LogisticSlope,
 }
 
 /// A way to fold many numbers into one.
@@ -157,8 +186,19 @@ pub struct Blocks {
     pub setup: Vec<Instruction>,
     /// Runs for each full block.
     pub body: Vec<Instruction>,
+    /// What stands in for the instruction at a position of `body` in each group's first block,
+    /// which starts a sum instead of adding to it. That block must be a full one.
+    pub openings: Vec<(usize, Instruction)>,
     /// Runs for a short last block.
     pub tail: Vec<Instruction>,
+}
+
+impl Blocks {
+    /// Every instruction of every list.
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        let openings = self.openings.iter().map(|opening| &opening.1);
+        self.setup.iter().chain(&self.body).chain(openings).chain(&self.tail)
+    }
 }
 
 /// A contiguous part of a buffer.

@@ -21,6 +21,12 @@ impl Update {
     pub fn new(rule: Rule, rate: f64) -> Self {
         Self { rule, rate, gradient_scale: 1.0, l2: 0.0, decoupled_decay: 0.0 }
     }
+
+    /// Whether it shrinks the weights in either way.
+    #[inline]
+    pub(crate) fn decays(&self) -> bool {
+        self.l2 != 0.0 || self.decoupled_decay != 0.0
+    }
 }
 
 /// How a gradient `g` becomes the direction of a step.
@@ -44,7 +50,7 @@ pub enum Rule {
         /// Keeps the divisor from zero.
         epsilon: f64,
     },
-    /// Adam. The state is every first moment, then every second moment.
+    /// Adam, whose moments are the mean gradient and the mean squared gradient.
     Adam {
         /// The decay rates of the two moments.
         betas: [f64; 2],

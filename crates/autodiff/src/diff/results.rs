@@ -48,7 +48,7 @@ pub(super) fn thin_factors(graph: &Graph, gradient: Id) -> Option<[Id; 2]> {
         && !out.contains(first_labels[0]?);
     let terms = *graph.shape(left).first()?;
     let is_thin = (1..=16).contains(&terms)
-        && cols >= 32
+        && cols >= 8
         && rows * cols >= (4 * terms * (rows + cols)).max(2048);
     (is_outer && is_thin).then_some(if a.0 < b.0 { [left, right] } else { [right, left] })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::SmallVec;
-use tapegrad_kernels::{Buffer, Instruction, Kind, Place, Program, Stage};
+use tapegrad_kernels::{Buffer, Instruction, Place, Program, Stage};
 
 /// Buffers start on a cache line in either number type.
 const ALIGNMENT: usize = 16;
@@ -21,8 +21,7 @@ impl<'a> Moment<'a> {
         let Instruction { kind, operands, .. } = instruction;
         let may_be_out = |number: usize| {
             let (it, out) = (&operands[number], &operands[0]);
-            matches!((*kind, number), (Kind::Map(_), _) | (Kind::Contract { addend: true, .. }, 3))
-                && (it.offset, &it.strides) == (out.offset, &out.strides)
+            kind.may_overwrite(number) && (it.offset, &it.strides) == (out.offset, &out.strides)
         };
         let suits = |buffer: &u32| {
             (1..operands.len())

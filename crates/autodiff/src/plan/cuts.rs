@@ -15,6 +15,8 @@ const PRODUCT_ROWS: usize = 96;
 const GROUP_EFFORT: usize = 8_000;
 /// The effort from which threads share a single instruction well.
 const SHARED_EFFORT: usize = 8 * GROUP_EFFORT;
+/// The effort that one number counts for when it crosses between cores.
+const CROSSING_EFFORT: usize = 4;
 const MAX_GROUPS: usize = 64;
 
 /// How one stage cuts the batch.
@@ -76,7 +78,11 @@ impl<'g> Stage<'_, 'g> {
         let affordable = (effort / (100 * sums + 1)).min(rows / least.max(1));
         let worth_two = effort > 6 * sums && 6 * rows >= least;
         let groups = affordable.max(1 + usize::from(worth_two));
-        let groups = groups.min(effort / GROUP_EFFORT).min(rows / unit);
+        // Rows that were made whole must first cross to each group's core.
+        let crossing = self.outside().filter(|it| !it.is_free()).map(Value::len).sum::<usize>();
+        let groups = groups
+            .min(effort.saturating_sub(CROSSING_EFFORT * crossing) / GROUP_EFFORT)
+            .min(rows / unit);
         let groups = 1 << groups.clamp(1, MAX_GROUPS).ilog2();
 
         let block_rows = even_height(rows, groups, fitting.max(least).max(unit), unit);
@@ -99,10 +105,14 @@ impl<'g> Stage<'_, 'g> {
         self.working.iter().filter(|value| value.role == role).map(|value| value.len()).sum()
     }
 
+    /// The rows that it takes in from values that are whole.
+    fn outside(&self) -> impl Iterator<Item = &Value<'g>> {
+        self.read().filter(|it| it.role == Role::Whole && it.row_axis.is_some())
+    }
+
     /// The numbers that it makes and takes in for each row.
     fn row_len(&self) -> usize {
-        let outside = self.read().filter(|it| it.role == Role::Whole && it.row_axis.is_some());
-        (self.len_of(Role::Rows) + outside.map(Value::len).sum::<usize>()) / self.flow.rows
+        (self.len_of(Role::Rows) + self.outside().map(Value::len).sum::<usize>()) / self.flow.rows
     }
 
     /// Whether one of its values reads rows that another makes or reads too.

@@ -202,6 +202,7 @@ impl Emitter<'_, '_> {
             groups,
             setup: Vec::new(),
             body: Vec::new(),
+            openings: Vec::new(),
             tail: Vec::new(),
         };
         let one_block_each = rows.div_ceil(block_rows) == groups;

@@ -1,6 +1,7 @@
 //! The form of a graph that the passes rewrite.
 
 use smallvec::SmallVec;
+use tapegrad_kernels::math::Binary;
 use tapegrad_kernels::{Dims, Formula};
 
 use super::lower::{Source, Work};
@@ -147,7 +148,7 @@ impl<'g> Flow<'g> {
         match value.work {
             _ if value.is_free() => 0,
             Work::Contract { .. } => self.products(value) / 12 + value.len() / 2,
-            Work::Map(Formula::Unary(_) | Formula::Decay) => touched,
+            Work::Map(Formula::Unary(_) | Formula::Binary(Binary::LogisticLoss)) => touched,
             _ => touched / 2,
         }
     }

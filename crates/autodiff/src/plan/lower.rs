@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 use tapegrad_kernels::math::{Binary, Unary};
-use tapegrad_kernels::{Dims, Epilogue, Fold, Formula, Instruction, Kind, Operand};
+use tapegrad_kernels::{Dims, Epilogue, Fold, Formula, Instruction, Kind, Loss, Operand};
 
 use crate::graph::{AxisSet, Graph, Id, Op, Pattern, Reduction, Reindex};
 use crate::tensor::Layout;
@@ -45,6 +45,13 @@ pub(crate) enum Work<'g> {
     Scatter(usize),
     Random,
     Call(u32),
+    /// The total of a loss, from its `Slope`, the predictions and the targets.
+    Loss {
+        loss: Loss,
+        scale: u64,
+    },
+    /// Of the shape of its input. The `Loss` that reads it fills it in.
+    Slope,
 }
 
 impl<'g> Work<'g> {
@@ -127,6 +134,12 @@ impl Located {
         &self.layout.shape
     }
 
+    /// An operand that goes through these numbers in loops of its own.
+    fn with_strides(&self, strides: &[usize]) -> Operand {
+        let Self { buffer, advance, .. } = *self;
+        Operand { buffer, offset: self.layout.offset, strides: strides.into(), advance }
+    }
+
     /// An operand whose axes are the last of `rank` loops.
     fn stretched(&self, rank: usize) -> Operand {
         Operand { advance: self.advance, ..self.layout.operand(self.buffer, rank) }
@@ -205,14 +218,25 @@ pub(crate) fn lower(
             emit(map(if onto.is_empty() { Formula::Zero } else { Formula::Copy }, out, onto));
             emit(scatter(axis, out, inputs));
         }
-        Work::Random => {
-            let flat = |it: &Located, stride| Operand {
-                buffer: it.buffer,
-                offset: it.layout.offset,
-                strides: smallvec![stride],
-                advance: 0,
+        Work::Slope => {}
+        Work::Loss { loss, scale } => {
+            let cols = inputs[1].shape().last().copied().unwrap_or(1);
+            let extents = smallvec![inputs[1].layout.len() / cols, cols];
+            let matrix = |it: &Located| match it.layout.is_dense() {
+                true => it.with_strides(&[cols, 1]),
+                false => it.with_strides(&it.layout.strides),
             };
-            let operands = vec![flat(out, 1), flat(inputs[0], 0)];
+            let targets = if loss == Loss::Softmax {
+                inputs[2].with_strides(&[1, 0])
+            } else {
+                matrix(inputs[2])
+            };
+            let operands =
+                vec![matrix(inputs[0]), out.with_strides(&[0, 0]), matrix(inputs[1]), targets];
+            emit(Instruction { kind: Kind::Loss { loss, scale }, extents, operands });
+        }
+        Work::Random => {
+            let operands = vec![out.with_strides(&[1]), inputs[0].with_strides(&[0])];
             emit(Instruction {
                 kind: Kind::Random,
                 extents: smallvec![out.layout.len()],

@@ -7,7 +7,9 @@ mod emit;
 mod fence;
 mod flow;
 mod fuse;
+mod losses;
 pub(crate) mod lower;
+mod openings;
 mod recompute;
 mod report;
 mod rows;
@@ -66,6 +68,7 @@ fn compile(
         let cuts = stages::schedule(&mut flow, numbers, turned);
         // Sums over rows that turned out to run whole can take what follows them after all.
         fuse::fuse(&mut flow);
+        losses::fuse(&mut flow, turned);
         recompute::recompute(&mut flow);
         weights::turn(&mut flow, &cuts, turned);
         emit::emit(&flow, &cuts, turned)
@@ -80,6 +83,7 @@ fn compile(
     };
     let mut emitted = lowered(cheapest);
     arena::allocate(&mut emitted.program);
+    openings::open(&mut emitted);
 
     let bytes = |places: &[Place]| emitted.program.extent_of(places) * numbers.size;
     let cost = Cost {

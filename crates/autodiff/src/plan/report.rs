@@ -70,7 +70,7 @@ fn describe(kind: Kind, extents: &[usize]) -> String {
         Kind::Map(Formula::Binary(function)) => function.name().to_owned(),
         Kind::Map(Formula::Chain(function)) => format!("× {}′", function.name()),
         Kind::Map(Formula::Times(function)) => format!("× {}", function.name()),
-        Kind::Map(Formula::LogisticSlope) => "logistic′".to_owned(),
+
         Kind::Map(formula) => format!("{formula:?}").to_lowercase(),
         Kind::Reduce(fold) => format!("{fold:?}").to_lowercase(),
         Kind::Contract { addend, epilogue, .. } => {
@@ -81,6 +81,7 @@ fn describe(kind: Kind, extents: &[usize]) -> String {
             };
             format!("product{}{then}", if addend { " + addend" } else { "" })
         }
+        Kind::Loss { loss, .. } => format!("{loss:?} loss and slope").to_lowercase(),
         Kind::Gather { .. } => "gather".to_owned(),
         Kind::Scatter { .. } => "scatter".to_owned(),
         Kind::Random => "random".to_owned(),

@@ -112,7 +112,8 @@ pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
         |axis: usize, out| Some(Split { inputs: shapes.iter().map(|_| Some(axis)).collect(), out });
     match value.work {
         Work::Source(_) | Work::Random | Work::Call(_) | Work::Map(_) => None,
-        Work::Alias => all_at(axis, Some(axis)),
+        Work::Alias | Work::Slope => all_at(axis, Some(axis)),
+        Work::Loss { .. } => all_at(axis, None),
         Work::Reduce { fold, axes, keep } => match axes.contains(axis) {
             true => all_at(axis, None).filter(|_| matches!(fold, Fold::Sum | Fold::Dot)),
             false => all_at(axis, Some(if keep { axis } else { axis - axes.count_below(axis) })),

@@ -12,9 +12,6 @@ use super::lower::{Source, Work};
 use crate::graph::{Ancestry, Graph, Id, Op, Reindex};
 use crate::tensor::shape::{broadcast, count};
 
-/// From this many numbers, less arithmetic repays one more instruction.
-const LONG: usize = 512;
-
 /// A node's value, and the form of it that is cheapest to read elementwise, which broadcasts to it.
 #[derive(Clone, Copy)]
 struct Forms {
@@ -167,7 +164,6 @@ impl<'g> Simplifier<'g> {
     fn map(&mut self, mut formula: Formula, mut inputs: SmallVec<[usize; 4]>, node: Id) -> usize {
         let constants: SmallVec<[_; 3]> =
             inputs.iter().map(|&input| self.flow.values[input].constant()).collect();
-        let is_long = inputs.iter().any(|&input| self.flow.values[input].len() >= LONG);
         let mut constant = |value: f64| {
             self.add(Value::new(Work::Source(Source::Constant(value.to_bits())), [], &[], node))
         };
@@ -187,16 +183,6 @@ impl<'g> Simplifier<'g> {
                 _ if a.or(b).is_some_and(ordinary) => formula = Formula::Binary(Binary::Mul),
                 _ => {}
             },
-            // The loss and its slope share one exponential.
-            (Formula::Binary(Binary::LogisticLoss), _) if is_long => {
-                inputs.push(self.map(Formula::Decay, inputs[..1].into(), node));
-                formula = Formula::Logistic;
-            }
-            (Formula::Binary(Binary::Sub), _) => {
-                if let Some([x, decay]) = self.decay_behind_sigmoid(inputs[0]) {
-                    (formula, inputs) = (Formula::LogisticSlope, [x, inputs[1], decay][..].into());
-                }
-            }
             _ => {}
         }
         if matches!(formula, Formula::Binary(Binary::Add | Binary::Mul | Binary::MulOrZero)) {
@@ -207,17 +193,6 @@ impl<'g> Simplifier<'g> {
         };
         let shape = inputs.iter().fold(Dims::new(), stretch);
         self.add(Value::new(Work::Map(formula), inputs, &shape, node))
-    }
-
-    /// If a value is the sigmoid of one whose decay is known: that one, and its decay.
-    fn decay_behind_sigmoid(&self, number: usize) -> Option<[usize; 2]> {
-        let Value { work, inputs, shape, .. } = &self.flow.values[number];
-        let decay = (Work::Map(Formula::Decay), inputs.clone(), shape.clone());
-        let decay = self
-            .known
-            .get(&decay)
-            .filter(|_| *work == Work::Map(Formula::Unary(Unary::Sigmoid)))?;
-        Some([inputs[0], *decay])
     }
 
     /// Has a value computed straight into an output where it can be, and copied there otherwise.

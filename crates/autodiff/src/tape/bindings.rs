@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::External;
 use super::param::{ByParam, ParamId};
+use super::pool::Pool;
 use super::shard::Sharing;
 use crate::graph::Id;
 use crate::tensor::{Shape, Storage};
@@ -41,7 +42,7 @@ pub(crate) struct ParamLeaf {
 
 pub(crate) struct Bindings<T> {
     pub tensors: Vec<Bound<T>>,
-    pub pool: Vec<T>,
+    pub pool: Pool<T>,
     /// Each with the shapes of its inputs.
     pub externals: Vec<(Arc<dyn External<T>>, Vec<Shape>)>,
     pub params: ByParam<ParamLeaf>,
@@ -59,7 +60,7 @@ impl<T> Default for Bindings<T> {
     fn default() -> Self {
         Self {
             tensors: Vec::new(),
-            pool: Vec::new(),
+            pool: Pool::default(),
             externals: Vec::new(),
             params: ByParam::default(),
             superseded: Vec::new(),

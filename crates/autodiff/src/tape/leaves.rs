@@ -7,10 +7,12 @@ use tapegrad_kernels::{Dims, Float, RANDOM_KEY_LEN, random_key};
 use super::{Bindings, Bound, Param, ParamLeaf, Tape, Var};
 use crate::graph::{AxisSet, Node, Op, Reindex, ShapeOf, Step};
 use crate::tensor::Tensor;
-use crate::tensor::shape::{Key, checked_count, or_refuse};
+use crate::tensor::shape::{Key, checked_count, count, or_refuse};
 
 /// Up to this many numbers are quicker to copy than to share.
 const COPIED: usize = 256;
+/// The same for a parameter that seldom changes, and so is seldom copied.
+const COPIED_ONCE: usize = 4 * COPIED;
 
 impl<T: Float> Tape<T> {
     /// A variable with no axes.
@@ -24,10 +26,14 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     #[inline]
     pub fn input(&self, tensor: &Tensor<T>) -> Var<'_, T> {
-        if tensor.dense_len.is_some() {
-            return self.hold(&mut self.bindings.borrow_mut(), tensor, Op::Pooled, Op::Input);
+        let Some(values) = tensor.as_slice() else { return self.strided(tensor) };
+        let bindings = &mut *self.bindings.borrow_mut();
+        if values.len() > COPIED {
+            return self.leaf_of(Op::Input(bindings.share(tensor)), tensor);
         }
-        self.strided(tensor)
+        let start = bindings.pool.end();
+        bindings.pool.add(values.len()).copy_from_slice(values);
+        self.leaf_of(Op::Pooled(start), tensor)
     }
 
     #[track_caller]
@@ -52,7 +58,15 @@ impl<T: Float> Tape<T> {
         if let Some(leaf) = known.filter(|leaf| leaf.version == param.version) {
             return self.var(leaf.node);
         }
-        let var = self.hold(bindings, param.value(), Op::PooledParam, Op::Param);
+        let (tensor, copied) = (param.value(), if self.is_steady { COPIED_ONCE } else { COPIED });
+        let var = match tensor.as_slice() {
+            Some(few) if few.len() <= copied => {
+                let start = bindings.pool.end();
+                bindings.pool.add_param(param, few);
+                self.leaf_of(Op::PooledParam(start), tensor)
+            }
+            _ => self.leaf_of(Op::Param(bindings.share(tensor)), tensor),
+        };
         let leaf =
             ParamLeaf { node: var.id, version: param.version, trainable: param.is_trainable() };
         let Bindings { params, superseded, .. } = bindings;
@@ -143,11 +157,7 @@ impl<T: Float> Tape<T> {
     ) -> Var<'_, T> {
         check_fills(name, indices.len(), shape);
         let mut largest = 0;
-        let var = self.pooled_with(shape, |pool| {
-            let start = pool.len();
-            pool.resize(start + indices.len(), T::zero());
-            largest = T::backend().positions(indices, &mut pool[start..]);
-        });
+        let var = self.pooled_with(shape, |room| largest = T::backend().positions(indices, room));
         assert!(
             largest < bound || indices.is_empty(),
             "{name}: index {largest} is not below the bound {bound}"
@@ -163,37 +173,24 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     #[inline]
     fn pooled(&self, values: impl IntoIterator<Item = T>, shape: &[usize]) -> Var<'_, T> {
-        self.pooled_with(shape, |pool| pool.extend(values))
+        self.pooled_with(shape, |room| {
+            room.iter_mut().zip(values).for_each(|(to, value)| *to = value)
+        })
     }
 
-    /// A variable of the numbers that `append` adds to the pool.
+    /// A variable of the numbers that `fill` writes to the pool.
     #[track_caller]
     #[inline]
-    fn pooled_with(&self, shape: &[usize], append: impl FnOnce(&mut Vec<T>)) -> Var<'_, T> {
-        let start = self.bindings.borrow().pool_end();
-        append(&mut self.bindings.borrow_mut().pool);
+    fn pooled_with(&self, shape: &[usize], fill: impl FnOnce(&mut [T])) -> Var<'_, T> {
+        let start = self.bindings.borrow().pool.end();
+        fill(self.bindings.borrow_mut().pool.add(count(shape)));
         self.shaped_leaf(Op::Pooled(start), shape)
     }
 
-    /// Keeps the numbers of a dense tensor, and records the leaf that finds them.
     #[track_caller]
     #[inline(always)]
-    fn hold(
-        &self,
-        bindings: &mut Bindings<T>,
-        tensor: &Tensor<T>,
-        pooled: fn(u32) -> Op,
-        shared: fn(u32) -> Op,
-    ) -> Var<'_, T> {
-        let (key, shape) = (tensor.key, &tensor.layout.shape);
-        match tensor.as_slice() {
-            Some(few) if few.len() <= COPIED => {
-                let start = bindings.pool_end();
-                bindings.pool.extend_from_slice(few);
-                self.leaf(pooled(start), key, shape)
-            }
-            _ => self.leaf(shared(bindings.share(tensor)), key, shape),
-        }
+    fn leaf_of(&self, op: Op, tensor: &Tensor<T>) -> Var<'_, T> {
+        self.leaf(op, tensor.key, &tensor.layout.shape)
     }
 
     #[track_caller]
@@ -215,11 +212,6 @@ impl<T: Float> Bindings<T> {
     fn share(&mut self, tensor: &Tensor<T>) -> u32 {
         self.tensors.push(Bound { data: tensor.data.clone(), offset: tensor.layout.offset });
         self.tensors.len() as u32 - 1
-    }
-
-    #[inline]
-    fn pool_end(&self) -> u32 {
-        u32::try_from(self.pool.len()).expect("a tape holds at most 2³² scalars and labels")
     }
 }
 

@@ -5,6 +5,7 @@ mod direct;
 mod external;
 mod leaves;
 mod param;
+mod pool;
 mod prepared;
 mod requests;
 mod shard;
@@ -39,6 +40,8 @@ pub struct Tape<T = f32> {
     pub(crate) values: RefCell<Values<T>>,
     /// Whether a rule from outside has run. Such a rule may hold numbers that change.
     pub(crate) ran_external_rule: Cell<bool>,
+    /// Whether parameters mostly stay the same from run to run.
+    pub(crate) is_steady: bool,
     training: Cell<bool>,
     /// The seed, and how many random tensors have been drawn from it.
     random: Cell<(u64, u64)>,

@@ -1,7 +1,7 @@
 //! Ops where other engines have gone wrong: ties, kinks, zeros, overflow and bad arguments.
 
 use tapegrad_autodiff::{
-    Attention, Conv, CrossEntropy, Float, Order, Param, Pool, Runner, Tape, Tensor, Var, tensor,
+    Attention, Conv, CrossEntropy, Order, Pool, Runner, Tape, Tensor, Var, tensor,
 };
 
 use crate::support::assert_refused;
@@ -229,34 +229,4 @@ fn bad_arguments_are_named_on_their_line() {
     assert_refused("overflows", || x.repeat([usize::MAX]));
     assert_refused("'1' is not a letter", || Var::einsum("i1", &[x]));
     assert_refused("is in no operand", || Var::einsum("ij->k", &[x]));
-}
-
-fn logistic_loss_in_a_plan<T: Float>() {
-    let edges = [0.0, 1e-9, 0.5, 17.0, 90.0, 800.0, 1e30];
-    let logit = |i: usize| T::of(edges[i / 2 % edges.len()] * [1.0, -1.0][i % 2]);
-    let logits = Param::new(Tensor::from_fn([700], logit));
-    let targets = Tensor::from_fn([700], |i| T::of([0.0, 0.25, 1.0][i % 3]));
-    let [(plan, by_plan), (_, direct)] = [Runner::new(), Runner::direct()].map(|mut runner| {
-        let results = runner.differentiate(|tape| {
-            let losses = tape.param(&logits).bce_with_logits_each(&targets);
-            tape.output(losses);
-            losses.sum()
-        });
-        let found =
-            [&results.outputs()[0], results.gradient(logits.id()).unwrap()].map(Tensor::to_vec);
-        (runner.plan_text(), found.concat())
-    });
-    assert!(plan.unwrap().contains("logistic′"));
-    for (got, expected) in by_plan.into_iter().zip(direct) {
-        assert!(
-            (got - expected).abs() <= T::of(8.0) * T::epsilon() * expected.abs(),
-            "{got} {expected}"
-        );
-    }
-}
-
-#[test]
-fn a_logistic_loss_that_shares_its_exponential_is_right_at_any_logit() {
-    logistic_loss_in_a_plan::<f32>();
-    logistic_loss_in_a_plan::<f64>();
 }

@@ -5,6 +5,7 @@ mod checkpoints;
 mod custom_ops;
 mod edges;
 mod growth;
+mod losses;
 mod picking;
 mod products;
 mod random_graphs;

@@ -99,8 +99,10 @@ fn long_sums_over_a_large_operand_equal_plain_loops() {
 fn an_update_from_factors_equals_one_from_their_product() {
     let rng = &mut seeded(1);
     let adam = Rule::Adam { betas: [0.9, 0.999], beta_powers: [0.9, 0.999], epsilon: 0.1 };
-    for (rule, l2) in [(Rule::Sgd, 0.0), (Rule::Sgd, 0.1), (adam, 0.0)] {
-        for [rows, inputs, outputs] in [[1, 400, 25], [1, 700, 67], [3, 45, 131], [16, 531, 203]] {
+    for (rule, l2) in [(Rule::Sgd, 0.0), (Rule::Sgd, 0.1), (adam, 0.0), (adam, 0.1)] {
+        for [rows, inputs, outputs] in
+            [[1, 400, 25], [1, 700, 67], [3, 45, 131], [16, 531, 203], [1, 8, 300], [2, 11, 4001]]
+        {
             let mut weight = Param::<f64>::new(Tensor::randn([outputs, inputs], rng));
             let (x, upstream) =
                 (Tensor::randn([rows, inputs], rng), Tensor::randn([rows, outputs], rng));
@@ -112,16 +114,18 @@ fn an_update_from_factors_equals_one_from_their_product() {
 
             let update = Update { l2, gradient_scale: rng.random(), ..Update::new(rule, 0.1) };
             let mut states = [0, 1].map(|_| vec![0.5; rule.moments() * outputs * inputs]);
+            let [mut whole, mut factored] =
+                states.each_mut().map(|it| it.chunks_mut(outputs * inputs).collect::<Vec<_>>());
             let mut expected = weight.value().clone();
             f64::backend().update(
                 &update,
                 expected.values_mut(),
                 Gradient::Whole(&gradient.values()),
-                &mut states[0],
+                &mut whole,
             );
             let factors = held_gradient(results, weight.id()).expect("the loss reaches the weight");
             assert!(matches!(factors, Gradient::Factors(_)), "the batch is small");
-            f64::backend().update(&update, weight.values_mut(), factors, &mut states[1]);
+            f64::backend().update(&update, weight.values_mut(), factors, &mut factored);
             assert_close(weight.value(), &expected);
             let [whole, factored] = states.map(Tensor::from);
             assert_close(&factored, &whole);

@@ -1,6 +1,6 @@
 //! Whatever a closure does differently from one run to the next, a plan gives the direct result.
 
-use tapegrad_autodiff::{Param, Runner, Tape, Tensor};
+use tapegrad_autodiff::{Param, Runner, Tape, Tensor, tensor};
 
 use crate::support::{V, assert_close, random, refusal};
 
@@ -173,4 +173,33 @@ fn a_profile_names_the_ops_outside_the_instruction_set() {
 fn only_what_has_no_gradient_can_be_assigned() {
     let (tape, w) = (Tape::<f64>::new(), Param::new(Tensor::scalar(1.0)));
     assert!(refusal(|| tape.assign(&w, tape.scalar(2.0))).0.contains("Param::buffer"));
+}
+
+#[test]
+fn a_small_parameter_is_read_afresh_whenever_it_changes_or_moves() {
+    let (mut a, b) = (Param::<f64>::new(tensor![1.0, 2.0]), Param::new(tensor![10.0, 20.0]));
+    let mut runner = Runner::new();
+    for (round, order) in
+        ["ab", "ab", "ab", "ba", "xb", "ab", "xxa", "ab", "", "ab"].iter().enumerate()
+    {
+        if round == 2 {
+            a.values_mut()[0] += 1.0;
+        }
+        let x = tensor![100.0, 200.0];
+        let tensor_of = |name: char| [a.value(), b.value(), &x]["abx".find(name).unwrap()];
+        let expected =
+            order.chars().fold(tensor![0.0, 0.0], |sum, name| &(&sum * 2.0) + tensor_of(name));
+        for _ in 0..2 {
+            let found = runner.eval(|tape| {
+                let leaf = |name| match name {
+                    'a' => tape.param(&a),
+                    'b' => tape.param(&b),
+                    _ => tape.input(&x),
+                };
+                let leaves: Vec<_> = order.chars().map(leaf).collect();
+                leaves.into_iter().fold(tape.zeros([2]), |sum, leaf| sum * 2.0 + leaf)
+            });
+            assert_eq!(found, expected, "{order}");
+        }
+    }
 }

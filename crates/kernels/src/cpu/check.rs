@@ -4,22 +4,25 @@
 use smallvec::SmallVec;
 
 use crate::program::{
-    Blocks, Buffer, Call, Epilogue, Fold, Formula, Instruction, Kind, Operand, Place, Program,
-    RANDOM_KEY_LEN, Stage,
+    Blocks, Buffer, Call, Epilogue, Fold, Formula, Instruction, Kind, Loss, Operand, Place,
+    Program, RANDOM_KEY_LEN, Stage,
 };
 
 pub(super) fn sources_of(formula: Formula) -> usize {
     match formula {
         Formula::Zero => 0,
-        Formula::Copy | Formula::Unary(_) | Formula::Decay => 1,
+        Formula::Copy | Formula::Unary(_) => 1,
         Formula::Binary(_) => 2,
         Formula::Chain(_) | Formula::MulAdd | Formula::Times(_) => 3,
-        Formula::Logistic | Formula::LogisticSlope => 3,
     }
 }
 
 fn sums(kind: Kind) -> bool {
     matches!(kind, Kind::Reduce(_) | Kind::Contract { .. })
+}
+
+fn destinations(instruction: &Instruction) -> &[Operand] {
+    &instruction.operands[..instruction.kind.destinations()]
 }
 
 /// An empty sum still writes its zero.
@@ -88,10 +91,10 @@ pub(super) fn instruction(
         Kind::Contract { addend, epilogue, .. } => {
             2 + usize::from(addend) + usize::from(matches!(epilogue, Epilogue::Chain(_)))
         }
-        Kind::Gather { .. } | Kind::Scatter { .. } => 2,
+        Kind::Gather { .. } | Kind::Scatter { .. } | Kind::Loss { .. } => 2,
         Kind::Random => 1,
     };
-    let well_formed = operands.len() == sources + 1
+    let well_formed = operands.len() == kind.destinations() + sources
         && operands.iter().all(|operand| operand.strides.len() == extents.len());
     assert!(well_formed, "wrong operands in {instruction:?}");
     let out = &operands[0];
@@ -100,12 +103,11 @@ pub(super) fn instruction(
     {
         let inside = reach(operand.offset, moves(instruction, number)) < len_of(operand.buffer);
         assert!(inside, "operand {number} leaves its buffer in {instruction:?}");
-        let may_be_out = matches!(
-            (kind, number),
-            (_, 0) | (Kind::Map(_), _) | (Kind::Contract { addend: true, .. }, 3)
-        );
-        let apart = !overlap(operand.buffer, out.buffer) || (may_be_out && operand == out);
-        assert!(apart, "operand {number} overlaps the destination in {instruction:?}");
+        for (written, it) in operands[..kind.destinations().min(number)].iter().enumerate() {
+            let is_in_place = written == 0 && kind.may_overwrite(number) && operand == it;
+            let apart = !overlap(operand.buffer, it.buffer) || is_in_place;
+            assert!(apart, "operand {number} overlaps the destination in {instruction:?}");
+        }
     }
     if writes_nothing(instruction) {
         return;
@@ -115,6 +117,7 @@ pub(super) fn instruction(
     let sound = match kind {
         Kind::Map(_) | Kind::Gather { .. } => kept.iter().all(|&(_, stride)| stride > 0),
         Kind::Scatter { .. } => true,
+        Kind::Loss { loss, .. } => suits_loss(*loss, instruction),
         Kind::Random => extents.len() == 1 && kept.iter().all(|&(_, stride)| stride == 1),
         Kind::Reduce(_) | Kind::Contract { .. } => {
             // Each result has its own place, and what is read once for it stays put along sums.
@@ -124,6 +127,19 @@ pub(super) fn instruction(
         }
     };
     assert!(sound, "results collide in {instruction:?}");
+}
+
+fn suits_loss(loss: Loss, Instruction { extents, operands, .. }: &Instruction) -> bool {
+    let &[rows, cols] = &extents[..] else { return false };
+    let [slope, total, x, targets] = [0, 1, 2, 3].map(|number| &operands[number].strides[..]);
+    let by_rows = [slope, x] == [[cols, 1]; 2];
+    let by_columns = [slope, x].iter().all(|it| it[0] == 1 && it[1] >= rows.max(2));
+    rows * cols > 0
+        && total == [0, 0]
+        && match loss {
+            Loss::Squared | Loss::Logistic => by_rows && targets == x,
+            Loss::Softmax => (by_rows || by_columns) && targets == [1, 0],
+        }
 }
 
 /// The memory that a buffer is in. Partial sums are in the arena.
@@ -145,7 +161,7 @@ pub(super) fn program(program: &Program) {
         |number: u32| assert!(buffer(number).place != Place::Local, "local memory outside a block");
     let check = |it: &Instruction| {
         instruction(it, |number| buffer(number).len, |a, b| overlap(buffer(a), buffer(b)));
-        writable(it.operands[0].buffer);
+        destinations(it).iter().for_each(|operand| writable(operand.buffer));
     };
     for stage in &program.stages {
         match stage {
@@ -154,7 +170,7 @@ pub(super) fn program(program: &Program) {
                 whole.operands.iter().for_each(|operand| outside_blocks(operand.buffer));
             }
             Stage::Blocks(stage) => {
-                stage.setup.iter().chain(&stage.body).chain(&stage.tail).for_each(check);
+                stage.instructions().for_each(check);
                 blocks(stage, &program.buffers);
             }
             Stage::Call(Call { inputs, output, .. }) => {
@@ -185,15 +201,16 @@ fn blocks(stage: &Blocks, buffers: &[Buffer]) {
         "blocks of {block_rows} in {rows} rows"
     );
     // Each list with the rows in its block and the first row of its last block.
-    let lists = [
-        (&stage.setup, block_rows, 0),
-        (&stage.body, block_rows, rows - rows % block_rows - block_rows),
-        (&stage.tail, rows % block_rows, rows - rows % block_rows),
+    let full = stage.body.iter().chain(stage.openings.iter().map(|opening| &opening.1));
+    let lists: [(Vec<_>, _, _); 3] = [
+        (stage.setup.iter().collect(), block_rows, 0),
+        (full.collect(), block_rows, rows - rows % block_rows - block_rows),
+        (stage.tail.iter().collect(), rows % block_rows, rows - rows % block_rows),
     ];
     assert!(stage.tail.is_empty() || rows % block_rows > 0, "a tail with no rows");
     let mut written: Vec<Option<usize>> = vec![None; buffers.len()];
-    for Instruction { operands, .. } in lists.iter().flat_map(|list| list.0) {
-        written[operands[0].buffer as usize] = Some(operands[0].advance);
+    for operand in stage.instructions().flat_map(destinations) {
+        written[operand.buffer as usize] = Some(operand.advance);
     }
     let mut used = Vec::new();
     for (list_number, (list, height, last_row)) in lists.into_iter().enumerate() {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::math::{Binary, BinaryVisitor, Pointwise, Unary, pointwise};
 use crate::program::Formula;
-use crate::simd::{Vector, decay, logistic_loss, product_or_zero};
+use crate::simd::{Vector, product_or_zero};
 
 /// A formula, known at compile time.
 pub(super) trait Expression {
@@ -29,9 +29,7 @@ struct Zero;
 struct Same;
 struct MulAdd;
 struct ReluChain;
-struct Decay;
-struct Logistic;
-struct LogisticSlope;
+
 struct Value<F>(PhantomData<F>);
 struct Chain<F>(PhantomData<F>);
 struct Pair<const FUNCTION: usize>;
@@ -43,12 +41,6 @@ expressions! {
     [] MulAdd: 3, |[a, b, c]| a.mul_add(b, c);
 
     [] ReluChain: 3, |[upstream, _, y]| V::select(y.constant(0.0).lt(y), upstream, y.constant(0.0));
-    [] Decay: 1, |[x, ..]| decay(x);
-    [] Logistic: 3, |[x, target, decay]| logistic_loss(x, target, decay);
-    [] LogisticSlope: 3, |[x, target, decay]| {
-        let one = x.constant(1.0);
-        V::select(x.lt(x.constant(0.0)), decay, one) / (one + decay) - target
-    };
     [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| product_or_zero(upstream, F::slope(x, y));
     [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
     [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| product_or_zero(Binary::value::<FUNCTION, V>(a, b), c);
@@ -90,9 +82,6 @@ macro_rules! define_visit {
                 Formula::Zero => visitor.visit::<Zero>(),
                 Formula::Copy => visitor.visit::<Same>(),
                 Formula::MulAdd => visitor.visit::<MulAdd>(),
-                Formula::Decay => visitor.visit::<Decay>(),
-                Formula::Logistic => visitor.visit::<Logistic>(),
-                Formula::LogisticSlope => visitor.visit::<LogisticSlope>(),
                 // Its slope is a mask, so no product is needed.
                 Formula::Chain(function) if function == Unary::Relu => visitor.visit::<ReluChain>(),
                 Formula::Binary(function) => function.visit(OfBinary::<_, false>(visitor)),

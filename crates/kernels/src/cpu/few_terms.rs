@@ -3,7 +3,7 @@
 
 use super::scratch::with_scratch;
 use super::update::{Source, Stepper};
-use crate::simd::{Element, MAX_LANES, Vector};
+use crate::simd::{Element, MAX_LANES, Vector, prefetch};
 use crate::threads;
 use crate::update::Product;
 
@@ -12,11 +12,15 @@ pub(super) const MOST: usize = 3;
 
 /// # Safety
 /// The product is of the weights' shape, and its rows are no shorter than a vector.
-pub(super) unsafe fn apply<T: Element>(stepper: &Stepper<'_, T>, product: Product<'_, T>) {
+pub(super) unsafe fn apply<T: Element>(
+    stepper: &Stepper<'_, T>,
+    product: Product<'_, T>,
+    cycles: usize,
+) {
     let Product { left, right, terms } = product;
     let (rows, cols) = (left.len() / terms, right.len() / terms);
     let pitch = cols + MAX_LANES;
-    threads::split(rows * cols, MAX_LANES, stepper.cycles(), |part| {
+    threads::split(rows * cols, MAX_LANES, cycles, |part| {
         with_scratch(terms * pitch + MAX_LANES, |padded: *mut T| {
             // SAFETY: the scratch holds each row of `right` between zeros, and the parts are disjoint.
             unsafe {
@@ -27,6 +31,11 @@ pub(super) unsafe fn apply<T: Element>(stepper: &Stepper<'_, T>, product: Produc
                     padded.add(term * pitch + cols).write_bytes(0, MAX_LANES);
                 }
                 let (row, col) = (part.start / cols, part.start % cols);
+                for term in left.chunks_exact(rows).filter(|_| part.len() < rows * cols) {
+                    term[row..part.end.div_ceil(cols)]
+                        .chunks(64 / size_of::<T>())
+                        .for_each(|line| prefetch(line.as_ptr()));
+                }
                 let cursor =
                     Cursor { left: left.as_ptr(), right: padded, terms, rows, cols, row, col };
                 stepper.step(part.start, cursor, part.len());

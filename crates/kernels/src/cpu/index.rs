@@ -34,6 +34,15 @@ fn position<T: Element>(index: T, bound: usize) -> (usize, bool) {
     (position as usize, (position < bound as u64) & (carried - CARRIER == index.as_f64()))
 }
 
+/// An index as a number. It panics unless that is whole and below `bound`.
+#[inline(always)]
+pub(super) fn checked_position<T: Element>(index: T, bound: usize) -> usize {
+    match position(index, bound) {
+        (position, true) => position,
+        _ => refuse(&mut std::iter::once(index), bound),
+    }
+}
+
 /// Fills `positions` from indices that lie `step` apart.
 ///
 /// # Safety

@@ -203,7 +203,7 @@ fn cycles_per_line(formula: Formula) -> usize {
     match formula {
         Formula::Unary(Abs | Negate | Relu | Square) | Formula::Chain(Abs | Relu | Square) => 6,
         Formula::Unary(_) | Formula::Chain(_) => 16,
-        Formula::Decay | Formula::Logistic | Formula::LogisticSlope => 16,
+
         Formula::Binary(Binary::Pow | Binary::Atan2 | Binary::LogisticLoss) => 50,
         _ => 6,
     }

@@ -3,12 +3,15 @@
 mod check;
 mod contract;
 mod copy;
+
 mod expression;
 mod few_terms;
 mod index;
+mod loss;
 mod map;
 mod nest;
 mod random;
+mod reclaim;
 mod reduce;
 mod run;
 mod scratch;
@@ -60,6 +63,10 @@ fn prepare<T: Element>(instruction: &Instruction) -> Box<dyn Kernel<T>> {
         }
         Kind::Gather { bound, pitch } => Box::new(index::Indexed::new::<false>(axes, bound, pitch)),
         Kind::Scatter { bound, pitch } => Box::new(index::Indexed::new::<true>(axes, bound, pitch)),
+        Kind::Loss { loss, scale } => {
+            let loops = [0, 1].map(|number| nest::axis_of(instruction, number));
+            Box::new(loss::LossAndSlope::new(loss, f64::from_bits(scale), loops))
+        }
         Kind::Random => Box::new(random::Random { len: instruction.extents[0] }),
     }
 }
@@ -141,7 +148,9 @@ impl<T: Element> Backend<T> for Cpu {
 
     fn prepare(&self, instruction: &Instruction) -> Box<dyn Prepared<T>> {
         check::instruction(instruction, |_| usize::MAX, |a, b| a == b);
-        assert_eq!(instruction.operands[0].buffer, 0, "an instruction must write its output");
+        let writes_output =
+            instruction.kind.destinations() == 1 && instruction.operands[0].buffer == 0;
+        assert!(writes_output, "an instruction must write its output and nothing else");
         let operand = |(number, it): (usize, &Operand)| {
             (it.buffer as usize, it.offset, check::least_len(instruction, number))
         };
@@ -180,11 +189,13 @@ impl<T: Element> Backend<T> for Cpu {
         update: &Update,
         weights: &mut [T],
         gradient: Gradient<'_, T>,
-        state: &mut [T],
+        moments: &mut [&mut [T]],
     ) {
         match gradient {
-            Gradient::Whole(gradient) => update::apply(update, weights, gradient, state),
-            Gradient::Factors(product) => contract::update::apply(update, weights, product, state),
+            Gradient::Whole(gradient) => update::apply(update, weights, gradient, moments),
+            Gradient::Factors(product) => {
+                contract::update::apply(update, weights, product, moments)
+            }
         }
     }
 }

@@ -67,17 +67,19 @@ impl<T> Pointers<T> {
     }
 }
 
+/// One of an instruction's loops.
+pub(super) fn axis_of(instruction: &Instruction, number: usize) -> Axis {
+    let mut strides = [0; OPERANDS];
+    for (stride, operand) in strides.iter_mut().zip(&instruction.operands) {
+        *stride = operand.strides[number];
+    }
+    Axis { len: instruction.extents[number], strides }
+}
+
 /// The loops of an instruction, less those of one step.
 pub(super) fn axes_of(instruction: &Instruction) -> Nest {
-    let loops = instruction.extents.iter().enumerate().filter(|&(_, &len)| len != 1);
-    let axis = |(number, &len)| {
-        let mut strides = [0; OPERANDS];
-        for (stride, operand) in strides.iter_mut().zip(&instruction.operands) {
-            *stride = operand.strides[number];
-        }
-        Axis { len, strides }
-    };
-    loops.map(axis).collect()
+    let loops = (0..instruction.extents.len()).filter(|&number| instruction.extents[number] != 1);
+    loops.map(|number| axis_of(instruction, number)).collect()
 }
 
 /// Orders the loops to walk operand `leader` through memory, and joins those that run on.

@@ -109,15 +109,25 @@ impl<T: Element, G: Source<T>> Routine<T> for Step<G> {
                     let root = (1.0 - beta_powers[1]).sqrt();
                     let down = any.constant(-rate * root / (1.0 - beta_powers[0]));
                     let epsilon = any.constant(epsilon * root);
-                    let (keep1, gain1) = (any.constant(beta1), any.constant(1.0 - beta1));
-                    let (keep2, gain2) = (any.constant(beta2), any.constant(1.0 - beta2));
-                    for_vectors!(run, 3, |values, g| {
-                        let [w, m, v] = values;
-                        let g = w.mul_add(l2, g * scale);
-                        let m = flushed(m.mul_add(keep1, gain1 * g));
-                        let v = flushed(v.mul_add(keep2, gain2 * g * g));
-                        values = [(m / (v.sqrt() + epsilon)).mul_add(down, w * kept), m, v];
-                    });
+                    let (keep1, keep2) = (any.constant(beta1), any.constant(beta2));
+                    let (gain1, gain2) = (any.constant(1.0 - beta1), any.constant(1.0 - beta2));
+                    macro_rules! adam {
+                        (|$w:ident, $g:ident| $gradient:expr, $kept:expr) => {{
+                            for_vectors!(run, 3, |values, $g| {
+                                let [$w, m, v] = values;
+                                let g = $gradient;
+                                let m = flushed(m.mul_add(keep1, gain1 * g));
+                                let v = flushed(v.mul_add(keep2, gain2 * g * g));
+                                values = [(m / (v.sqrt() + epsilon)).mul_add(down, $kept), m, v];
+                            })
+                        }};
+                    }
+                    // The multipliers are nearly as busy as the divider, so each one saved counts.
+                    if gradient_scale == 1.0 && !(*run.update).decays() {
+                        adam!(|w, g| g, w);
+                    } else {
+                        adam!(|w, g| w.mul_add(l2, g * scale), w * kept);
+                    }
                 }
             }
         }
@@ -128,42 +138,34 @@ impl<T: Element, G: Source<T>> Routine<T> for Step<G> {
 pub(super) struct Stepper<'a, T> {
     update: &'a Update,
 
-    weights: *mut T,
-    state: *mut T,
-    len: usize,
+    /// The weights and their moments.
+    at: [*mut T; 3],
 }
 
-// SAFETY: it stands for two exclusive borrows, and `step` has its callers keep threads apart.
+// SAFETY: it stands for exclusive borrows, and `step` has its callers keep threads apart.
 unsafe impl<T> Sync for Stepper<'_, T> {}
 
 impl<'a, T: Element> Stepper<'a, T> {
     #[inline(always)]
-    pub fn new(update: &'a Update, weights: &'a mut [T], state: &'a mut [T]) -> Self {
-        let len = weights.len();
-        assert!(
-            state.len() == update.rule.moments() * len,
-            "{len} weights cannot take {} numbers of state",
-            state.len()
-        );
-        let (weights, state) = (weights.as_mut_ptr(), state.as_mut_ptr());
-
-        Self { update, weights, state, len }
+    pub fn new(update: &'a Update, weights: &'a mut [T], moments: &'a mut [&mut [T]]) -> Self {
+        let mut at = [weights.as_mut_ptr(); 3];
+        assert!(moments.len() == update.rule.moments(), "the rule has another number of moments");
+        for (start, moment) in at[1..].iter_mut().zip(moments) {
+            assert!(moment.len() == weights.len(), "a moment needs a number for each weight");
+            *start = moment.as_mut_ptr();
+        }
+        Self { update, at }
     }
 
     pub fn weights(&self) -> *mut T {
-        self.weights
-    }
-
-    pub fn cycles(&self) -> usize {
-        self.len * size_of::<T>() * (1 + 2 * self.update.rule.moments()) / 16
+        self.at[0]
     }
 
     /// # Safety
     /// `gradient` serves `len` weights, and the weights from `first` on are there and are this thread's.
     #[inline(always)]
     pub unsafe fn step(&self, first: usize, gradient: impl Source<T>, len: usize) {
-        let (weights, moments) = (self.weights.wrapping_add(first), self.state.wrapping_add(first));
-        let at = [weights, moments, moments.wrapping_add(self.len)];
+        let at = self.at.map(|start| start.wrapping_add(first));
         // SAFETY: passed on from the caller.
         unsafe { Step::entry()(&Run { at, gradient, len, update: self.update }) }
     }
@@ -174,13 +176,13 @@ pub(super) fn apply<T: Element>(
     update: &Update,
     weights: &mut [T],
     gradient: &[T],
-    state: &mut [T],
+    moments: &mut [&mut [T]],
 ) {
     let len = weights.len();
     assert!(gradient.len() == len, "{len} weights cannot take {} gradients", gradient.len());
-    let stepper = Stepper::new(update, weights, state);
+    let stepper = Stepper::new(update, weights, moments);
     // SAFETY: the lengths were checked, and the parts are disjoint.
-    threads::split(len, 16, stepper.cycles(), |part| unsafe {
+    threads::split(len, 16, threads::pass_cycles::<T>(len), |part| unsafe {
         stepper.step(part.start, gradient.as_ptr().add(part.start), part.len());
     });
 }
@@ -223,6 +225,6 @@ pub(super) fn all_finite<T: Element>(values: &[T], scale: T) -> bool {
     let (found, entry) = (AtomicBool::new(false), <FindNotFinite as Routine<T>>::entry());
     // SAFETY: both pointers come from live references.
     let scan = |part| unsafe { entry(&(&raw const values[part], scale, &raw const found)) };
-    threads::split(values.len(), 16, size_of_val(values) / 12, scan);
+    threads::split(values.len(), 16, threads::pass_cycles::<T>(values.len()), scan);
     !found.into_inner()
 }

@@ -1,6 +1,6 @@
 //! The functions of two numbers.
 
-use crate::simd::{Vector, decay, logistic_loss, product_or_zero};
+use crate::simd::{Vector, logistic_loss, product_or_zero};
 
 macro_rules! binary {
     ($($Function:ident $name:literal $doc:literal: |$a:ident, $b:ident| $value:expr;)*) => {
@@ -80,5 +80,5 @@ binary! {
         slope * slope.mul_add(a.constant(-0.5), a.abs())
     };
     LogisticLoss "logistic_loss" "The cross-entropy of `sigmoid(a)` against the target `b`.":
-        |a, b| logistic_loss(a, b, decay(a));
+        |a, b| logistic_loss(a, b);
 }

@@ -4,7 +4,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::Vector;
+use super::{Vector, powers};
 use crate::float::Float;
 
 /// `(eʳ - 1 - r) / r²` for `|r| ≤ ln(2) / 2`.
@@ -23,6 +23,11 @@ const EXP_F64: [f64; 11] = [
     2.5105217004720745e-08,
     2.0914686968086876e-09,
 ];
+
+/// The same for `|r| ≤ ln(2) / 32`.
+const FINE_EXP_F32: [f64; 2] = [0.5000097768731268, 0.16666862203692234];
+const FINE_EXP_F64: [f64; 5] =
+    [0.5, 0.16666666665301144, 0.041666666664959766, 0.008333449724528355, 0.0013889034377693012];
 
 /// `(2 atanh(s) / s - 2) / s²` as a polynomial in `s²`, for `|s| ≤ (√2 - 1) / (√2 + 1)`.
 const LN_F32: [f64; 3] = [0.6666668505073791, 0.3998877599783465, 0.2958015670534363];
@@ -76,30 +81,50 @@ pub(super) fn bias<V: Vector>() -> f64 {
     if V::SINGLE { 127.0 } else { 1023.0 }
 }
 
-/// Adding this rounds to a whole number `n` and leaves `n + bias` in the low bits.
+/// Adding this rounds to `n`, a whole number of `steps` to the unit, and leaves `n + bias` in the
+/// low bits.
 #[inline(always)]
-fn rounder<V: Vector>(like: V) -> V {
-    like.constant((3_u64 << (<V::Element as Float>::DIGITS - 2)) as f64 + bias::<V>())
+fn rounder<V: Vector>(like: V, steps: u64) -> V {
+    like.constant(((3_u64 << (<V::Element as Float>::DIGITS - 2)) / steps) as f64 + bias::<V>())
 }
 
-/// Writes `eˣ` as `2ⁿ (1 + p)` and returns `n + rounder` and `p`.
+/// Writes `eˣ` as `2ⁿ (1 + p)` and returns `n + rounder` and `p`. `steps` is one or sixteen.
 #[inline(always)]
-fn reduce<V: Vector>(x: V) -> (V, V) {
-    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x));
-    let n = rounded - rounder(x);
+fn reduce<V: Vector>(x: V, steps: u64) -> (V, V) {
+    let rounded = x.mul_add(x.constant(LOG2_E), rounder(x, steps));
+    let n = rounded - rounder(x, steps);
     let r = n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x));
-    let tail = if V::SINGLE { r.polynomial(&EXP_F32) } else { r.polynomial(&EXP_F64) };
+    let tail = match (steps, V::SINGLE) {
+        (1, true) => r.polynomial(&EXP_F32),
+        (1, false) => r.polynomial(&EXP_F64),
+        (_, true) => r.polynomial(&FINE_EXP_F32),
+        (_, false) => r.polynomial(&FINE_EXP_F64),
+    };
     (rounded, (r * r).mul_add(tail, r))
+}
+
+/// Writes `eˣ` as `scale · (1 + p)` and returns both, where the exponent's field can hold it.
+#[inline(always)]
+fn scale_and_rest<V: Vector>(x: V) -> (V, V) {
+    let (rounded, p) = reduce(x, powers::steps::<V>());
+    (powers::power_of_two(rounded), p)
 }
 
 /// `eˣ · 2^shift`, right through overflow and underflow.
 #[inline(always)]
 fn scaled_exp<V: Vector>(x: V, shift: f64) -> V {
     let limit = 1.25 * bias::<V>() * LN_2;
-    let (rounded, p) = reduce(x.at_most(limit).at_least(-limit));
+    let steps = powers::steps::<V>();
+    let (rounded, p) = reduce(x.at_most(limit).at_least(-limit), steps);
+    let n = rounded - rounder(x, steps);
+    if let Some(power) =
+        powers::scaled(p, if shift == 0.0 { n } else { n + x.constant(shift) }, rounded)
+    {
+        return power;
+    }
     // 2ⁿ may be out of range when the result is not, so apply it in two halves.
-    let half = (rounded - rounder(x)).mul_add(x.constant(0.5), rounder(x));
-    let rest = (rounded - half) + (rounder(x) + x.constant(shift));
+    let half = n.mul_add(x.constant(0.5), rounder(x, 1));
+    let rest = (rounded - half) + (rounder(x, 1) + x.constant(shift));
     let scale = half.bits_to_exponent();
     p.mul_add(scale, scale) * rest.bits_to_exponent()
 }
@@ -112,7 +137,7 @@ pub(super) fn exp<V: Vector>(x: V) -> V {
 /// `eˣ - 1` where `2ⁿ` is a normal number.
 #[inline(always)]
 fn moderate_exp_m1<V: Vector>(x: V) -> V {
-    let (rounded, p) = reduce(x);
+    let (rounded, p) = reduce(x, 1);
     let scale = rounded.bits_to_exponent();
     p.mul_add(scale, scale - x.constant(1.0))
 }
@@ -143,8 +168,8 @@ pub(super) fn tanh<V: Vector>(x: V) -> V {
     // With `x = n ln(2) / 2 + r`, add the tangents `less / more` and `odd / even` in one division.
     // The curve flattens faster than the error of a one-part `ln 2` grows.
     let x = x.at_most(SATURATED / 2.0).at_least(-SATURATED / 2.0);
-    let rounded = x.mul_add(x.constant(2.0 * LOG2_E), rounder(x));
-    let r = (rounded - rounder(x)).mul_add(x.constant(-LN_2 / 2.0), x);
+    let rounded = x.mul_add(x.constant(2.0 * LOG2_E), rounder(x, 1));
+    let r = (rounded - rounder(x, 1)).mul_add(x.constant(-LN_2 / 2.0), x);
     let odd = r * (r * r).polynomial(&SMALL_TANH_ABOVE);
     let even = (r * r).polynomial(&SMALL_TANH_BELOW);
     let power = rounded.bits_to_exponent();
@@ -155,22 +180,23 @@ pub(super) fn tanh<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     // At the upper limit 2ⁿ is infinite, so the result is exactly zero rather than subnormal.
-    let (rounded, p) = reduce((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
+    let (scale, p) = scale_and_rest((-x).at_most((bias::<V>() + 1.0) * LN_2).at_least(-SATURATED));
     let one = x.constant(1.0);
-    one / (p + one).mul_add(rounded.bits_to_exponent(), one)
+    one / (p + one).mul_add(scale, one)
 }
 
-/// `e^-|x|`, or zero where that would be subnormal.
+/// `eˣ` for `x ≤ 0`, or zero where that would be subnormal.
 #[inline(always)]
-pub(crate) fn decay<V: Vector>(x: V) -> V {
+pub(crate) fn falling_exp<V: Vector>(x: V) -> V {
     // At the limit 2ⁿ is zero.
-    let (rounded, p) = reduce((-x.abs()).at_least(-bias::<V>() * LN_2));
-    p.mul_add(rounded.bits_to_exponent(), rounded.bits_to_exponent())
+    let (scale, p) = scale_and_rest(x.at_least(-bias::<V>() * LN_2));
+    p.mul_add(scale, scale)
 }
 
-/// The cross-entropy of `sigmoid(x)` against `target`, given the `decay` of `x` as `power`.
+/// The cross-entropy of `sigmoid(x)` against `target`.
 #[inline(always)]
-pub(crate) fn logistic_loss<V: Vector>(x: V, target: V, power: V) -> V {
+pub(crate) fn logistic_loss<V: Vector>(x: V, target: V) -> V {
+    let power = falling_exp(-x.abs());
     let s = power / (power + x.constant(2.0));
     let z = s * s;
     let tail = if V::SINGLE { z.polynomial(&WIDE_LN_F32) } else { z.polynomial(&WIDE_LN_F64) };

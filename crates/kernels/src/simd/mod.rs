@@ -5,6 +5,7 @@ mod lanes;
 mod masked;
 mod order;
 mod peak;
+mod powers;
 mod prefetch;
 mod special;
 mod vector;
@@ -13,7 +14,7 @@ mod x86;
 
 use std::sync::LazyLock;
 
-pub(crate) use exponential::{decay, logistic_loss};
+pub(crate) use exponential::{falling_exp, logistic_loss};
 use fearless_simd::{Simd, SimdFloat};
 use lanes::Lanes;
 pub(crate) use masked::{extreme, flushed, load_over, product_or_zero};

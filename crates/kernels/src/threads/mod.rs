@@ -192,6 +192,19 @@ pub(crate) const CYCLES_PER_TASK: usize = 3_000;
 /// The same if that thread must be woken first.
 const CYCLES_TO_WAKE: usize = 4 * CYCLES_PER_TASK;
 
+/// What a pass over `len` weights counts for, whether it merges their gradient, checks that or
+/// updates them. All three must be cut alike, or the numbers cross between cores.
+#[inline]
+pub(crate) fn pass_cycles<T>(len: usize) -> usize {
+    len * size_of::<T>() / 8
+}
+
+/// The most tasks that such a pass is cut into.
+#[inline]
+pub(crate) fn tasks_for_pass<T>(len: usize) -> usize {
+    (pass_cycles::<T>(len) / CYCLES_PER_TASK).max(1)
+}
+
 /// How many tasks to cut `cycles` of work into.
 #[inline]
 pub(crate) fn tasks_for(cycles: usize) -> usize {

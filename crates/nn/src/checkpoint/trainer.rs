@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::str::FromStr;
 
-use tapegrad_autodiff::Float;
+use tapegrad_autodiff::{Float, Tensor};
 use tapegrad_kernels::Rule;
 
 use super::error::{Problem, refuse};
@@ -61,7 +61,7 @@ impl<T: Float> Trainer<T> {
             let Some(state) = self.slots.state(param.id()) else { continue };
             let mut add =
                 |part, stored| checkpoint.contents.tensors.insert(key(&name, part), stored);
-            let moments = state.moments.chunks(param.value().len().max(1));
+            let moments = state.moments.iter().filter_map(Tensor::as_slice);
             let others = [("pending", &*state.pending), ("best", &*state.best)];
             for (part, values) in
                 self.moment_names(&name).iter().copied().zip(moments).chain(others)
@@ -70,7 +70,9 @@ impl<T: Float> Trainer<T> {
                     add(part, Stored::new(values, param.shape()));
                 }
             }
-            if !state.moments.is_empty() && self.moment_names(&name) == ADAM {
+            if state.moments.iter().any(|moment| !moment.is_empty())
+                && self.moment_names(&name) == ADAM
+            {
                 add("beta_powers", Stored::new(&state.beta_powers, &[2]));
             }
         }
@@ -118,7 +120,9 @@ impl<T: Float> Trainer<T> {
             let (mut state, moments) = (State::default(), self.moment_names(&name));
             if moments.iter().filter(|part| has(part)).count() > 0 {
                 for part in moments {
-                    state.moments.extend(read(part)?);
+                    let mut moment = Tensor::zeros(param.shape());
+                    moment.values_mut().copy_from_slice(&read(part)?);
+                    state.moments.push(moment);
                 }
                 if moments == ADAM {
                     has("beta_powers");

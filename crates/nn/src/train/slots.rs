@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tapegrad_autodiff::{Float, Param, ParamId};
+use tapegrad_autodiff::{Float, Param, ParamId, Tensor};
 use tapegrad_kernels::{Gradient, Rule, Update};
 
 use super::Optimizer;
@@ -17,8 +17,8 @@ pub(super) struct Group {
 /// The state of one parameter's optimizer.
 #[derive(Clone)]
 pub(crate) struct State<T> {
-    /// Empty until the first update.
-    pub moments: Vec<T>,
+    /// Empty until the first update. They are tensors because those start on a cache line.
+    pub moments: Vec<Tensor<T>>,
     /// Adam's betas to the power of this parameter's number of updates.
     pub beta_powers: [f64; 2],
     /// The sum of the gradients that wait for an update, if there are any.
@@ -113,6 +113,11 @@ impl<T: Float> State<T> {
         }
     }
 
+    #[cold]
+    fn start_moments(&mut self, count: usize, len: usize) {
+        self.moments = (0..count).map(|_| Tensor::zeros([len])).collect();
+    }
+
     /// Moves `param` against a `fresh` gradient, or else against the pending sum, which it uses up.
     #[inline(always)]
     pub fn update(
@@ -128,12 +133,20 @@ impl<T: Float> State<T> {
             self.beta_powers = [next(0).unwrap_or(0.0), next(1).unwrap_or(0.0)];
             *beta_powers = self.beta_powers;
         }
-        let len = update.rule.moments() * weights.len();
-        if self.moments.len() != len {
-            self.moments = vec![T::zero(); len];
+        if self.moments.len() != update.rule.moments() {
+            self.start_moments(update.rule.moments(), weights.len());
         }
-        let gradient = fresh.unwrap_or(Gradient::Whole(&self.pending));
-        T::backend().update(update, weights, gradient, &mut self.moments);
+        let moments: &mut [_] = match &mut self.moments[..] {
+            [first, second] => &mut [first.values_mut(), second.values_mut()],
+            [only] => &mut [only.values_mut()],
+            _ => &mut [],
+        };
+        T::backend().update(
+            update,
+            weights,
+            fresh.unwrap_or(Gradient::Whole(&self.pending)),
+            moments,
+        );
         self.pending.clear();
     }
 }

@@ -14,9 +14,10 @@ pub trait Recording<T> {
     fn record<'t>(self, tape: &'t Tape<T>) -> Var<'t, T>;
 }
 
-/// As [`Runner::eval`].
+/// As [`Runner::eval`], for parameters that mostly stay the same from call to call.
 #[track_caller]
 pub fn eval_recording<T: Float>(runner: &mut Runner<T>, recording: impl Recording<T>) -> Tensor<T> {
+    runner.tape.is_steady = true;
     runner.begin();
     let value = recording.record(&runner.tape).on(&runner.tape).id;
     runner.finish(value, false).value().clone()

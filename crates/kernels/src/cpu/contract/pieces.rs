@@ -76,8 +76,8 @@ impl<T: Element> Kernel<T> for InPieces<T> {
             let piece = |number: usize| unsafe {
                 self.pieces[usize::from(number + 1 == count)].run(&first.step(&self.along, number));
             };
-            // Many threads are better used inside each piece.
-            match threads::available() > count {
+            // Many threads are better used inside each piece, and a small sum needs none.
+            match threads::available() > count || threads::tasks_for(self.cycles()) < 2 {
                 true => (0..count).for_each(piece),
                 false => threads::for_each(count, &piece),
             }

@@ -93,6 +93,8 @@ impl Scheme {
     fn of(loops: &Loops, (cycles, choice): (usize, Choice), size: usize, lanes: usize) -> Self {
         let (Choice { form, swapped, .. }, [m, n, k]) = (choice, loops.main(choice));
         let (outer, runs) = loops.others(choice);
+        // With a row or two, the time goes in bringing the other factor from the second cache.
+        let cycles = cycles.max(m.len.max(n.len) * k.len * size / 32);
         let panel = match form {
             Form::Broadcast => 2 * lanes,
             Form::Dot => 1,

@@ -48,7 +48,7 @@ pub(in crate::cpu) fn apply<T: Element>(
     update: &Update,
     weights: &mut [T],
     gradient: Product<'_, T>,
-    state: &mut [T],
+    moments: &mut [&mut [T]],
 ) {
     let Product { left, right, terms } = gradient;
     let (rows, cols) = (left.len() / terms, right.len() / terms);
@@ -57,18 +57,22 @@ pub(in crate::cpu) fn apply<T: Element>(
         "{} weights are not {rows} by {cols}",
         weights.len()
     );
-    let stepper = Stepper::new(update, weights, state);
-    // Plain descent is itself a product with an addend.
-    let is_plain = update.rule == Rule::Sgd && update.l2 == 0.0 && update.decoupled_decay == 0.0;
-    if !is_plain && terms <= few_terms::MOST && cols >= crate::simd::lanes::<T>() {
+    let stepper = Stepper::new(update, weights, moments);
+    // It counts for what the forward product does, so that threads share both or neither.
+    let cycles = rows * (6 + cols * size_of::<T>() * (terms + 2) / 96);
+    // Plain descent is itself a product with an addend, but rows shorter than a vector would each
+    // wait for the last to be stored.
+    let is_wide = cols >= crate::simd::lanes::<T>();
+    let is_plain = is_wide && update.rule == Rule::Sgd && !update.decays();
+    if !is_plain && terms <= few_terms::MOST && is_wide {
         // SAFETY: the lengths were checked.
-        return unsafe { few_terms::apply(&stepper, gradient) };
+        return unsafe { few_terms::apply(&stepper, gradient, cycles) };
     }
     let scale = T::of(if is_plain { -update.rate * update.gradient_scale } else { 1.0 });
     if is_plain && terms == 1 {
         // One term is too little to repay setting up tiles.
         // SAFETY: the lengths were checked, and each thread has rows of its own.
-        return threads::split(rows, PIECE[0], stepper.cycles(), |part| unsafe {
+        return threads::split(rows, PIECE[0], cycles, |part| unsafe {
             let first = stepper.weights().add(part.start * cols);
             AddOuter::entry()(&(first, scale, &raw const left[part], right));
         });
@@ -76,22 +80,24 @@ pub(in crate::cpu) fn apply<T: Element>(
     let strips = tile::broadcast_strips::<T>();
     let width = cols.clamp(1, PIECE[1]);
     let height = PIECE[0] * (PIECE[1] / width);
-    threads::split(rows, PIECE[0], stepper.cycles() + rows * cols * terms / 16, |part| {
-        with_scratch(height * (width + terms), |piece: *mut T| {
-            let (factors, start) = (piece.wrapping_add(height * width), 0);
+    threads::split(rows, PIECE[0], cycles, |part| {
+        // An odd number of cache lines keeps the terms out of each other's way.
+        let pitch = part.len().next_multiple_of(32) + 16;
+        with_scratch(terms * pitch + height * width, |factors: *mut T| {
+            let (piece, start) = (factors.wrapping_add(terms * pitch), 0);
+            // Taken all at once, they stream in from whichever core made them.
+            for (term, left) in left.chunks_exact(rows).enumerate() {
+                for (i, &factor) in left[part.clone()].iter().enumerate() {
+                    // SAFETY: the scratch starts with `pitch` numbers for each term.
+                    unsafe { factors.add(term * pitch + i).write(scale * factor) };
+                }
+            }
             // The last rows are the ones that the forward pass left in cache.
             for strip in chunks(part.len(), height) {
                 let row = part.end - strip.end;
                 // SAFETY: the lengths were checked, each thread has rows of its own, and the
-                // scratch holds a piece and then `height` numbers for each term.
+                // scratch ends with room for a piece.
                 unsafe {
-                    for term in 0..terms {
-                        for (i, &factor) in
-                            left[term * rows + row..][..strip.len()].iter().enumerate()
-                        {
-                            *factors.add(term * height + i) = scale * factor;
-                        }
-                    }
                     for span in chunks(cols, if is_plain { cols } else { width }) {
                         let (first, b) =
                             (row * cols + span.start, right.as_ptr().add(span.start).cast_mut());
@@ -103,7 +109,7 @@ pub(in crate::cpu) fn apply<T: Element>(
                         Strip {
                             c,
                             d,
-                            a: (factors, [1, height]),
+                            a: (factors.add(row - part.start), [1, pitch]),
                             b: (b, [cols, 2 * crate::simd::lanes::<T>()]),
                             bands: 1,
                             cols: span.len(),

@@ -1,6 +1,7 @@
 //! Runs a whole program.
 
 mod blocks;
+mod hints;
 mod script;
 
 use std::marker::PhantomData;
@@ -35,6 +36,7 @@ struct Address {
 /// A start and a length.
 type Range = (Address, usize);
 
+#[derive(Clone)]
 struct Step<T> {
     kernel: Shared<T>,
     addresses: SmallVec<[Address; OPERANDS]>,
@@ -98,22 +100,23 @@ impl<T: Element> Compiled<T> {
         };
         let (kernels, count) = (Kernels::default(), std::cell::Cell::new(0));
         let next_number = || count.replace(count.get() + 1);
-        let step = |instruction: &Instruction| {
+        let step = |instruction: &Instruction, number: usize| {
             let addresses = instruction
                 .operands
                 .iter()
                 .map(|it| address(it.buffer, it.offset, it.advance))
                 .collect();
-            Step { kernel: kernels.of(instruction), addresses, number: next_number() }
+            Step { kernel: kernels.of(instruction), addresses, number }
         };
         let mut parts = Vec::new();
         for stage in &program.stages {
             match stage {
-                Stage::Whole(instruction) => push_whole(&mut parts, instruction, step(instruction)),
+                Stage::Whole(instruction) => {
+                    push_whole(&mut parts, instruction, step(instruction, next_number()))
+                }
                 Stage::Blocks(it) => {
-                    let lists =
-                        [&it.setup, &it.body, &it.tail].map(|list| list.iter().map(step).collect());
-                    parts.push(Part::Blocks(InBlocks::new(it, &program.buffers, lists, address)));
+                    let blocks = InBlocks::new(it, &program.buffers, step, next_number, address);
+                    parts.push(Part::Blocks(blocks));
                 }
                 Stage::Call(call) => {
                     let span = |span: &Span| (address(span.buffer, span.offset, 0), span.len);

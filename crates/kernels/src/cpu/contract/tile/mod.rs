@@ -9,6 +9,7 @@ use broadcast::Broadcast;
 use dot::Dot;
 
 use crate::cpu::copy::Matrix;
+use crate::cpu::reclaim;
 use crate::math::Unary;
 use crate::program::Epilogue;
 use crate::simd::{self, Element, Entry, Routine};
@@ -96,6 +97,8 @@ impl<T: Element> Strip<T> {
                 _ if rows <= 2 * tallest => (rows.div_ceil(2), 2 - rows % 2),
                 _ => (tallest, rows / tallest - usize::from(!rows.is_multiple_of(tallest))),
             };
+            let bands =
+                if reclaim::is_pending() { self.pace_reclaims(height, bands) } else { bands };
             self.bands = bands;
             // SAFETY: the caller vouches for these rows.
             unsafe { routines[height - 1](&Job { strip: self, ending, saved }) };
@@ -103,6 +106,16 @@ impl<T: Element> Strip<T> {
             self.advance(height * bands);
             rows -= height * bands;
         }
+    }
+
+    /// Wins back some lines, and says how many of `bands` bands may pass before the next are due.
+    #[inline(never)]
+    fn pace_reclaims(&self, height: usize, bands: usize) -> usize {
+        let vectors = self.cols.div_ceil(simd::lanes::<T>());
+        let cycles = height * vectors * (self.depth * self.runs.2 + 4) / 2 + 20;
+        let bands = bands.min(reclaim::PERIOD.div_ceil(cycles));
+        reclaim::advance(bands * cycles);
+        bands
     }
 
     /// Moves down by `rows` rows.
