@@ -148,12 +148,14 @@ unsafe impl<T> Sync for Stepper<'_, T> {}
 impl<'a, T: Element> Stepper<'a, T> {
     #[inline(always)]
     pub fn new(update: &'a Update, weights: &'a mut [T], moments: &'a mut [&mut [T]]) -> Self {
-        let mut at = [weights.as_mut_ptr(); 3];
         assert!(moments.len() == update.rule.moments(), "the rule has another number of moments");
-        for (start, moment) in at[1..].iter_mut().zip(moments) {
+        let mut moment = |number: usize| {
+            let Some(moment) = moments.get_mut(number) else { return std::ptr::null_mut() };
             assert!(moment.len() == weights.len(), "a moment needs a number for each weight");
-            *start = moment.as_mut_ptr();
-        }
+            moment.as_mut_ptr()
+        };
+        let (first, second) = (moment(0), moment(1));
+        let at = [weights.as_mut_ptr(), first, second];
         Self { update, at }
     }
 

@@ -73,6 +73,8 @@ thread_local! {
     }));
     /// Set inside a task, and where a [`Trial`] has found that forks do not pay.
     static ALONE: Cell<bool> = const { Cell::new(false) };
+    /// How often a fork has had to do without a sleeping thread.
+    static MISSED: Cell<u32> = const { Cell::new(0) };
     static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -104,7 +106,14 @@ impl Crew {
     fn tasks_for(&self, cycles: usize) -> usize {
         let awake =
             1 + self.seats[1..].iter().take_while(|seat| seat.staffed.load(Relaxed)).count();
-        (cycles / CYCLES_TO_WAKE).max(awake.min(cycles / CYCLES_PER_TASK)).min(self.seats.len())
+        let wanted = (cycles / CYCLES_PER_TASK).min(self.seats.len());
+        if wanted > awake {
+            // Work that is too small to wake a thread adds up to a reason for it.
+            MISSED.set((MISSED.get() + 1) % MISSES_TO_WAKE);
+            let one_more = awake + usize::from(MISSED.get() == 0);
+            return (cycles / CYCLES_TO_WAKE).clamp(one_more, wanted);
+        }
+        wanted
     }
 
     fn help(&self, own: usize) {
@@ -191,6 +200,8 @@ pub(crate) fn share(len: usize, parts: usize, number: usize) -> Range<usize> {
 pub(crate) const CYCLES_PER_TASK: usize = 3_000;
 /// The same if that thread must be woken first.
 const CYCLES_TO_WAKE: usize = 4 * CYCLES_PER_TASK;
+/// Or the number of smaller forks that would have used it.
+const MISSES_TO_WAKE: u32 = 8;
 
 /// What a pass over `len` weights counts for, whether it merges their gradient, checks that or
 /// updates them. All three must be cut alike, or the numbers cross between cores.
