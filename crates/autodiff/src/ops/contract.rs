@@ -41,13 +41,16 @@ impl<'t, T: Float> Var<'t, T> {
             self.shape(),
             weight.shape()
         );
-        let (rows, outputs, inputs) =
-            (AxisSet::all(rank - 1), AxisSet::only(rank - 1), AxisSet::only(rank));
-        self.contract(
-            "linear",
-            weight,
-            Pattern { a: rows | inputs, b: outputs | inputs, out: rows | outputs },
-        )
+        let pattern = |rank: usize| {
+            let (rows, outputs, inputs) =
+                (AxisSet::all(rank - 1), AxisSet::only(rank - 1), AxisSet::only(rank));
+            Pattern { a: rows | inputs, b: outputs | inputs, out: rows | outputs }
+        };
+        // A replay of the common case then compares constants, and need not wait for the rank.
+        match rank {
+            2 => self.contract("linear", weight, pattern(2)),
+            _ => self.contract("linear", weight, pattern(rank)),
+        }
     }
 
     /// The matrix product over the last two axes, by NumPy's rules: other axes broadcast, and a

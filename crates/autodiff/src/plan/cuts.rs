@@ -69,8 +69,9 @@ impl<'g> Stage<'_, 'g> {
         if count < 2 || (effort > SHARED_EFFORT * count && !self.shares_values()) {
             return None;
         }
-        let fitting = BLOCK_BYTES / (self.row_len() * self.numbers.size).max(1);
-        let (least, unit) = (self.least_rows(), self.unit(turned, fitting));
+        let has_turned = self.has_turned(turned);
+        let fitting = BLOCK_BYTES / (self.row_len(has_turned) * self.numbers.size).max(1);
+        let (least, unit) = (self.least_rows(), self.unit(has_turned, fitting));
 
         // Each group adds a copy of the sums to clear and merge, which must stay a small share.
         // A total stands in for two sums.
@@ -110,9 +111,11 @@ impl<'g> Stage<'_, 'g> {
         self.read().filter(|it| it.role == Role::Whole && it.row_axis.is_some())
     }
 
-    /// The numbers that it makes and takes in for each row.
-    fn row_len(&self) -> usize {
-        (self.len_of(Role::Rows) + self.outside().map(Value::len).sum::<usize>()) / self.flow.rows
+    /// The numbers that it makes and takes in for each row. Turned ones count for half, since sums
+    /// along their rows end by adding up lanes, which longer blocks do less often.
+    fn row_len(&self, has_turned: bool) -> usize {
+        let made = self.len_of(Role::Rows) >> usize::from(has_turned);
+        (made + self.outside().map(Value::len).sum::<usize>()) / self.flow.rows
     }
 
     /// Whether one of its values reads rows that another makes or reads too.
@@ -137,18 +140,20 @@ impl<'g> Stage<'_, 'g> {
         let least = (PRODUCT_ROWS * weights).div_ceil((products / flow.rows).max(1));
         // Weights that outweigh a block's values crowd them out of the cache, and take more.
         let crowded = weights * self.numbers.size > 4 * BLOCK_BYTES
-            && weights > least.saturating_mul(self.row_len());
+            && weights > least.saturating_mul(self.row_len(false));
         if crowded { 2 * least } else { least }
+    }
+
+    /// Whether turned values take a fair share of its time. A few narrow ones do not count.
+    fn has_turned(&self, turned: Turned) -> bool {
+        let values = self.working.iter().filter(|value| turned.includes(self.flow, value));
+        16 * values.map(|it| self.flow.effort(it)).sum::<usize>() > self.effort()
     }
 
     /// What a block's rows should be a multiple of. Rows that lie side by side, in a turned value
     /// or after a transpose, must fill cache lines.
-    fn unit(&self, turned: Turned, fitting: usize) -> usize {
+    fn unit(&self, has_turned: bool, fitting: usize) -> usize {
         let (flow, working) = (self.flow, || self.working.iter().copied());
-        let turned_values = working().filter(|value| turned.includes(flow, value));
-        // Groups of equal size matter more than a few narrow values.
-        let has_turned =
-            16 * turned_values.map(|it| flow.effort(it)).sum::<usize>() > self.effort();
         let has_across = self.read().chain(working()).any(|value| flow.lies_across(value));
         match (has_turned, has_across) {
             // Stripes of a large array need several lines each to be read at full speed.

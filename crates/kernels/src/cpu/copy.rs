@@ -1,6 +1,6 @@
 //! Copies a matrix from any strides to any strides.
 
-use crate::simd::{Element, Routine, Vector};
+use crate::simd::{Element, Order, Routine, Vector};
 
 /// The start of a matrix, and its strides along rows and columns.
 pub(super) type Matrix<T> = (*mut T, [usize; 2]);
@@ -37,6 +37,53 @@ fn for_each_slab<V: Vector>(long: usize, short: usize, turn: impl Fn(usize, usiz
     }
 }
 
+/// Transposes `lines ≥ LANES` lines of `count ≤ CELL` numbers that have no gaps between them, into
+/// long lines if `GATHER` and otherwise out of those. One load or store serves several of them.
+#[inline(always)]
+unsafe fn turn_dense<V: Vector, const GATHER: bool>(
+    short: *mut V::Element,
+    (long, pitch): (*mut V::Element, usize),
+    [lines, count]: [usize; 2],
+) {
+    let (cell, cells) = (V::CELL, V::LANES / V::CELL);
+    // One order gives each short line a cell, and the other sorts a long line. Or they undo that.
+    let [by_cells, sorted] = match GATHER {
+        true => [
+            Order::from_fn::<V::Element>(|lane| lane / cell * count + lane % cell),
+            Order::from_fn::<V::Element>(|lane| lane % cells * cell + lane / cells),
+        ],
+        false => [
+            Order::from_fn::<V::Element>(|lane| match count {
+                2 => lane / 2 * cell + lane % 2,
+                3 => lane / 3 * cell + lane % 3,
+                _ => lane,
+            }),
+            Order::from_fn::<V::Element>(|lane| lane % cell * cells + lane / cell),
+        ],
+    };
+    for first in (0..lines).step_by(V::LANES) {
+        let first = first.min(lines - V::LANES);
+        // SAFETY: the caller vouches for the level and for both sets of lines.
+        unsafe {
+            let some = |number: usize| short.add((first + number * cells) * count);
+            let mut vectors = [V::splat(num_traits::zero()); 4];
+            for (i, vector) in vectors.iter_mut().enumerate().take(cell) {
+                *vector = match GATHER {
+                    true => by_cells.of(V::load_first(some(i), cells * count)),
+                    false => sorted.of(V::load(long.add(i.min(count - 1) * pitch + first))),
+                };
+            }
+            for (i, &turned) in V::transpose_cells(vectors).iter().enumerate().take(cell) {
+                match GATHER {
+                    true if i < count => sorted.of(turned).store(long.add(i * pitch + first)),
+                    true => {}
+                    false => by_cells.of(turned).store_first(some(i), cells * count),
+                }
+            }
+        }
+    }
+}
+
 pub(super) struct CopyMatrix;
 
 impl<T: Element> Routine<T> for CopyMatrix {
@@ -47,6 +94,10 @@ impl<T: Element> Routine<T> for CopyMatrix {
         let Transfer { to: (to, to_strides), from: (from, from_strides), shape: [rows, cols] } =
             *transfer;
         let ([to_row, to_col], [from_row, from_col]) = (to_strides, from_strides);
+        let turns = to_col == 1 && from_row == 1;
+        let is_dense = |count: usize, pitch: usize, lines: usize| {
+            V::ROOMY && pitch == count && (2..=V::CELL).contains(&count) && lines >= V::LANES
+        };
         // SAFETY: every access is to an element of one of the two matrices.
         unsafe {
             if to_col == 1 && from_col == 1 {
@@ -64,7 +115,7 @@ impl<T: Element> Routine<T> for CopyMatrix {
                         col += count;
                     }
                 }
-            } else if to_col == 1 && from_row == 1 && rows >= V::LANES && cols >= V::LANES {
+            } else if turns && rows >= V::LANES && cols >= V::LANES {
                 // Squares at the edges overlap their neighbours and write the same values again.
                 for band in (0..cols).step_by(2 * V::LANES) {
                     for row in (0..rows).step_by(V::LANES) {
@@ -77,7 +128,11 @@ impl<T: Element> Routine<T> for CopyMatrix {
                         }
                     }
                 }
-            } else if to_col == 1 && from_row == 1 && rows > 1 && cols >= V::LANES {
+            } else if turns && is_dense(rows, from_col, cols) {
+                turn_dense::<V, true>(from, (to, to_row), [cols, rows]);
+            } else if turns && is_dense(cols, to_row, rows) {
+                turn_dense::<V, false>(to, (from, from_col), [rows, cols]);
+            } else if turns && rows > 1 && cols >= V::LANES {
                 for_each_slab::<V>(
                     cols,
                     rows,
@@ -88,7 +143,7 @@ impl<T: Element> Routine<T> for CopyMatrix {
                         V::gather_columns(to, to_row, from, from_col, count);
                     },
                 );
-            } else if to_col == 1 && from_row == 1 && cols > 1 && rows >= V::LANES {
+            } else if turns && cols > 1 && rows >= V::LANES {
                 for_each_slab::<V>(
                     rows,
                     cols,

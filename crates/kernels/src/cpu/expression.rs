@@ -28,10 +28,12 @@ macro_rules! expressions {
 struct Zero;
 struct Same;
 struct MulAdd;
-struct ReluChain;
+pub(super) struct ReluChain;
 
 struct Value<F>(PhantomData<F>);
 struct Chain<F>(PhantomData<F>);
+/// The same as `Chain`, in the form that suits a tile.
+pub(super) struct Branchless<F>(PhantomData<F>);
 struct Pair<const FUNCTION: usize>;
 struct Times<const FUNCTION: usize>;
 
@@ -42,6 +44,7 @@ expressions! {
 
     [] ReluChain: 3, |[upstream, _, y]| V::select(y.constant(0.0).lt(y), upstream, y.constant(0.0));
     [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| product_or_zero(upstream, F::slope(x, y));
+    [F: Pointwise] Branchless<F>: 3, |[upstream, x, y]| upstream.mul_or_zero(F::slope(x, y));
     [const FUNCTION: usize] Pair<FUNCTION>: 2, |[a, b, _]| Binary::value::<FUNCTION, V>(a, b);
     [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| product_or_zero(Binary::value::<FUNCTION, V>(a, b), c);
 }

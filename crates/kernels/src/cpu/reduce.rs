@@ -386,8 +386,9 @@ impl<T: Element> Kernel<T> for Rounds<T> {
     }
 }
 
-/// A fold of a few terms as one elementwise pass a term, which fills vectors at any strides.
+/// A fold of a few terms as elementwise passes, which fill vectors at any strides.
 struct TermByTerm<T> {
+    /// Takes the first two terms, and each of the others.
     first: Map<T>,
     rest: Map<T>,
     offsets: SmallVec<[usize; 2]>,
@@ -403,13 +404,17 @@ impl<T: Element> TermByTerm<T> {
         };
         let (summed, kept): (Nest, Nest) =
             axes.iter().copied().partition(|axis| axis.strides[0] == 0);
-        let onto_total = |axis: &Axis| {
-            let [out, source, ..] = axis.strides;
-            Axis { strides: [out, source, out, 0, 0], ..*axis }
+        // The second source lies like the operand with the given number.
+        let pass = |like: usize| {
+            let axis = |it: &Axis| Axis {
+                strides: [it.strides[0], it.strides[1], it.strides[like], 0, 0],
+                ..*it
+            };
+            Map::new(Formula::Binary(merge), kept.iter().map(axis).collect())
         };
-        ((1..=16).contains(&nest::points(&summed)) && nest::points(&kept) >= 64).then(|| Self {
-            rest: Map::new(Formula::Binary(merge), kept.iter().map(onto_total).collect()),
-            first: Map::new(Formula::Copy, kept),
+        ((2..=16).contains(&nest::points(&summed)) && nest::points(&kept) >= 64).then(|| Self {
+            first: pass(1),
+            rest: pass(0),
             offsets: nest::offsets(&summed, 1),
         })
     }
@@ -417,14 +422,14 @@ impl<T: Element> TermByTerm<T> {
 
 impl<T: Element> Kernel<T> for TermByTerm<T> {
     fn cycles(&self) -> usize {
-        (self.rest.cycles() + 40) * self.offsets.len()
+        (self.rest.cycles() + 40) * (self.offsets.len() - 1)
     }
 
     unsafe fn run(&self, &Pointers([out, source, ..]): &Pointers<T>) {
-        for (term, &offset) in self.offsets.iter().enumerate() {
-            let pass = if term == 0 { &self.first } else { &self.rest };
+        for (term, &offset) in self.offsets.iter().enumerate().skip(1) {
+            let (pass, so_far) = if term == 1 { (&self.first, source) } else { (&self.rest, out) };
             // SAFETY: each pass visits the points of the caller's nest that have this term.
-            unsafe { pass.run(&Pointers([out, source.add(offset), out, out, out])) };
+            unsafe { pass.run(&Pointers([out, source.add(offset), so_far, out, out])) };
         }
     }
 }

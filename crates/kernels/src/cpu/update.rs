@@ -111,13 +111,15 @@ impl<T: Element, G: Source<T>> Routine<T> for Step<G> {
                     let epsilon = any.constant(epsilon * root);
                     let (keep1, keep2) = (any.constant(beta1), any.constant(beta2));
                     let (gain1, gain2) = (any.constant(1.0 - beta1), any.constant(1.0 - beta2));
+                    // This keeps the squares from going subnormal, at no cost.
+                    let least = V::splat(T::min_positive_value());
                     macro_rules! adam {
                         (|$w:ident, $g:ident| $gradient:expr, $kept:expr) => {{
                             for_vectors!(run, 3, |values, $g| {
                                 let [$w, m, v] = values;
                                 let g = $gradient;
                                 let m = flushed(m.mul_add(keep1, gain1 * g));
-                                let v = flushed(v.mul_add(keep2, gain2 * g * g));
+                                let v = v.mul_add(keep2, (gain2 * g).mul_add(g, least));
                                 values = [(m / (v.sqrt() + epsilon)).mul_add(down, $kept), m, v];
                             })
                         }};

@@ -9,10 +9,16 @@ pub(crate) struct Order([u8; MAX_LANES]);
 impl Order {
     /// Lanes beyond `positions` repeat the first, which keeps every function off its slow path.
     pub fn new<T>(positions: &[usize]) -> Self {
-        let (size, lanes) = (size_of::<T>() / 4, super::lanes::<T>());
+        let lanes = super::lanes::<T>();
         assert!(positions.iter().all(|&it| it < lanes), "{positions:?} are not all lanes");
-        let lane = |word: usize| positions.get(word / size).unwrap_or(&positions[0]);
-        Self(std::array::from_fn(|word| (lane(word) * size + word % size) as u8))
+        Self::from_fn::<T>(|lane| *positions.get(lane).unwrap_or(&positions[0]))
+    }
+
+    /// `source` gives the lane that each takes.
+    #[inline(always)]
+    pub fn from_fn<T>(source: impl Fn(usize) -> usize) -> Self {
+        let size = size_of::<T>() / 4;
+        Self(std::array::from_fn(|word| (source(word / size) * size + word % size) as u8))
     }
 
     /// `vector` is of this order's number type.

@@ -1,6 +1,7 @@
 //! The kernels against plain arithmetic, at the level in use. `TAPEGRAD_SIMD` picks another.
 
 mod contractions;
+mod copies;
 mod functions;
 mod sums;
 

@@ -11,7 +11,7 @@ use crate::simd::Element;
 use crate::threads;
 
 /// The least bytes of the large operand in a piece.
-const PIECE_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 32 << 10;
 
 pub(super) struct InPieces<T> {
     /// A full piece and the last, each into partial sums of its own.
@@ -38,7 +38,7 @@ impl<T: Element> InPieces<T> {
             return None;
         }
         // Beyond two, more pieces only pay if they are much larger than their sums.
-        let count = if most >= 16 { 4 } else { 2 };
+        let count = if most >= 32 { 4 } else { 2 };
         let piece = long.len.div_ceil(count);
 
         let mut order: Vec<_> = (0..axes.len()).filter(|&i| axes[i].strides[C] > 0).collect();

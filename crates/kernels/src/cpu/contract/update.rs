@@ -2,14 +2,16 @@
 //! cache and used at once, so the whole of it is never written to memory.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::chunks;
-use super::tile::{self, Strip};
+use super::tile::{self, Job, Strip};
+use crate::cpu::copy::Matrix;
 
 use crate::cpu::few_terms;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::update::Stepper;
-use crate::simd::{Element, Routine, Vector};
+use crate::simd::{self, Element, Entry, Routine, Vector};
 use crate::threads;
 use crate::update::{Product, Rule, Update};
 
@@ -58,11 +60,14 @@ pub(in crate::cpu) fn apply<T: Element>(
         weights.len()
     );
     let stepper = Stepper::new(update, weights, moments);
+    if rows * cols == 0 {
+        return;
+    }
     // It counts for what the forward product does, so that threads share both or neither.
     let cycles = rows * (6 + cols * size_of::<T>() * (terms + 2) / 96);
     // Plain descent is itself a product with an addend, but rows shorter than a vector would each
     // wait for the last to be stored.
-    let is_wide = cols >= crate::simd::lanes::<T>();
+    let is_wide = cols >= simd::lanes::<T>();
     let is_plain = is_wide && update.rule == Rule::Sgd && !update.decays();
     if !is_plain && terms <= few_terms::MOST && is_wide {
         // SAFETY: the lengths were checked.
@@ -77,64 +82,123 @@ pub(in crate::cpu) fn apply<T: Element>(
             AddOuter::entry()(&(first, scale, &raw const left[part], right));
         });
     }
-    let strips = tile::broadcast_strips::<T>();
-    let width = cols.clamp(1, PIECE[1]);
-    let height = PIECE[0] * (PIECE[1] / width);
-    threads::split(rows, PIECE[0], cycles, |part| {
-        // An odd number of cache lines keeps the terms out of each other's way.
-        let pitch = part.len().next_multiple_of(32) + 16;
-        with_scratch(terms * pitch + height * width, |factors: *mut T| {
-            let (piece, start) = (factors.wrapping_add(terms * pitch), 0);
-            // Taken all at once, they stream in from whichever core made them.
-            for (term, left) in left.chunks_exact(rows).enumerate() {
-                for (i, &factor) in left[part.clone()].iter().enumerate() {
-                    // SAFETY: the scratch starts with `pitch` numbers for each term.
-                    unsafe { factors.add(term * pitch + i).write(scale * factor) };
-                }
-            }
-            // The last rows are the ones that the forward pass left in cache.
-            for strip in chunks(part.len(), height) {
-                let row = part.end - strip.end;
-                // SAFETY: the lengths were checked, each thread has rows of its own, and the
-                // scratch ends with room for a piece.
-                unsafe {
-                    for span in chunks(cols, if is_plain { cols } else { width }) {
-                        let (first, b) =
-                            (row * cols + span.start, right.as_ptr().add(span.start).cast_mut());
-                        let in_place = (stepper.weights().add(first), [cols, 1]);
-                        let (c, d) = match is_plain {
-                            true => (in_place, in_place),
-                            false => ((piece, [span.len(), 1]), (std::ptr::null_mut(), [0, 0])),
-                        };
-                        Strip {
-                            c,
-                            d,
-                            a: (factors.add(row - part.start), [1, pitch]),
-                            b: (b, [cols, 2 * crate::simd::lanes::<T>()]),
-                            bands: 1,
-                            cols: span.len(),
-                            depth: terms,
-                            runs: (&start, &start, 1),
-                            ahead: (Cell::new(b.cast()), 0),
-                        }
-                        .sweep(&strips, strip.len());
-                        if is_plain {
-                            continue;
-                        }
-                        if span.len() == cols {
-                            stepper.step(first, piece.cast_const(), strip.len() * cols);
-                        } else {
-                            (0..strip.len()).for_each(|i| {
-                                stepper.step(
-                                    first + i * cols,
-                                    piece.add(i * span.len()).cast_const(),
-                                    span.len(),
-                                )
-                            });
+    // SAFETY: the lengths were checked, and each thread has rows of its own.
+    threads::split(rows, PIECE[0], cycles, |part| unsafe {
+        with_factors(gradient, part.clone(), scale, |factors| match is_plain {
+            true => factors.add_to_weights(&stepper, part.clone()),
+            false => factors.step_by_pieces(&stepper, part.clone()),
+        });
+    });
+}
+
+/// Copies of a thread's factors, in which each term starts on a cache line.
+struct Factors<T> {
+    left: Matrix<T>,
+    right: Matrix<T>,
+    terms: usize,
+    cols: usize,
+    strips: [Entry<Job<T>>; 6],
+}
+
+/// Calls `work` with the factors of some rows, the left ones times `scale`. Taken all at once, they
+/// stream in from whichever core made them.
+fn with_factors<T: Element>(
+    Product { left, right, terms }: Product<'_, T>,
+    part: Range<usize>,
+    scale: T,
+    work: impl FnOnce(&Factors<T>),
+) {
+    let (rows, cols) = (left.len() / terms, right.len() / terms);
+    // An odd number of cache lines keeps the terms out of each other's way.
+    let [left_pitch, right_pitch] = [part.len(), cols].map(|len| (len.div_ceil(16) | 1) * 16);
+    with_scratch(terms * (left_pitch + right_pitch), |start: *mut T| {
+        // SAFETY: the scratch has that many numbers.
+        let copies =
+            unsafe { std::slice::from_raw_parts_mut(start, terms * (left_pitch + right_pitch)) };
+        let (lefts, rights) = copies.split_at_mut(terms * left_pitch);
+        for (copy, left) in lefts.chunks_exact_mut(left_pitch).zip(left.chunks_exact(rows)) {
+            copy.iter_mut().zip(&left[part.clone()]).for_each(|(to, &factor)| *to = scale * factor);
+        }
+        for (copy, right) in rights.chunks_exact_mut(right_pitch).zip(right.chunks_exact(cols)) {
+            copy[..cols].copy_from_slice(right);
+        }
+        work(&Factors {
+            left: (lefts.as_mut_ptr().wrapping_sub(part.start), [1, left_pitch]),
+            right: (rights.as_mut_ptr(), [right_pitch, 2 * simd::lanes::<T>()]),
+            terms,
+            cols,
+            strips: tile::broadcast_strips(),
+        });
+    });
+}
+
+/// `part` in strips of at most `height` rows. The last come first, as the forward pass left those
+/// in cache.
+fn from_last(part: Range<usize>, height: usize) -> impl Iterator<Item = Range<usize>> {
+    chunks(part.len(), height).map(move |it| part.end - it.end..part.end - it.start)
+}
+
+impl<T: Element> Factors<T> {
+    /// Writes some rows and columns of the product, plus `d`, to `c`.
+    ///
+    /// # Safety
+    /// The rows are among those that were copied, and `c` and `d` have room for them.
+    #[inline(always)]
+    unsafe fn multiply(&self, c: Matrix<T>, d: Matrix<T>, rows: Range<usize>, cols: Range<usize>) {
+        let (b, start) = (self.right.0.wrapping_add(cols.start), 0);
+        let mut strip = Strip {
+            c,
+            d,
+            a: (self.left.0.wrapping_add(rows.start), self.left.1),
+            b: (b, self.right.1),
+            bands: 1,
+            cols: cols.len(),
+            depth: self.terms,
+            runs: (&start, &start, 1),
+            ahead: (Cell::new(b.cast()), 0),
+        };
+        // SAFETY: passed on from the caller.
+        unsafe { strip.sweep(&self.strips, rows.len()) }
+    }
+
+    /// # Safety
+    /// These are the factors of `part`, which is this thread's rows of the weights.
+    unsafe fn add_to_weights(&self, stepper: &Stepper<'_, T>, part: Range<usize>) {
+        for rows in from_last(part, 8 * PIECE[0]) {
+            let weights = (stepper.weights().wrapping_add(rows.start * self.cols), [self.cols, 1]);
+            // SAFETY: passed on from the caller.
+            unsafe { self.multiply(weights, weights, rows, 0..self.cols) };
+        }
+    }
+
+    /// # Safety
+    /// As above.
+    unsafe fn step_by_pieces(&self, stepper: &Stepper<'_, T>, part: Range<usize>) {
+        let width = self.cols.min(PIECE[1]);
+        let (height, nothing) = (PIECE[0] * (PIECE[1] / width), (std::ptr::null_mut(), [0, 0]));
+        with_scratch(height * width, |piece: *mut T| {
+            for rows in from_last(part, height) {
+                for cols in chunks(self.cols, width) {
+                    // Whole rows run on from one to the next.
+                    let (runs, len) = match cols.len() == self.cols {
+                        true => (1, rows.len() * self.cols),
+                        false => (rows.len(), cols.len()),
+                    };
+                    // SAFETY: passed on from the caller. The scratch holds a piece.
+                    unsafe {
+                        self.multiply(
+                            (piece, [cols.len(), 1]),
+                            nothing,
+                            rows.clone(),
+                            cols.clone(),
+                        );
+                        for run in 0..runs {
+                            let first = (rows.start + run) * self.cols + cols.start;
+                            stepper.step(first, piece.add(run * len).cast_const(), len);
                         }
                     }
                 }
             }
         });
-    });
+    }
 }

@@ -1,7 +1,8 @@
 //! Tiles whose vectors run along the result.
 
 use super::{Ending, Job, Strip, each_row};
-use crate::math::{Pointwise, pointwise};
+use crate::cpu::expression::{Branchless, Expression, ReluChain};
+use crate::math::pointwise;
 use crate::simd::{Element, Routine, Vector, prefetch};
 
 /// Vectors run along the columns of `B`, and each number of `A` is broadcast.
@@ -115,9 +116,9 @@ impl<const ROWS: usize> Broadcast<ROWS> {
     ) {
         let saved = (job.saved.0.wrapping_add(col), job.saved.1);
         macro_rules! chain {
-            ($Function:ident) => {
+            ($Chain:ty) => {
                 // SAFETY: passed on from the caller.
-                unsafe { Self::chain::<V, pointwise::$Function, WIDE, RAGGED>(sums, saved, last) }
+                unsafe { Self::chain::<V, $Chain, WIDE, RAGGED>(sums, saved, last) }
             };
         }
         match job.ending {
@@ -129,15 +130,15 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                     }
                 }
             }
-            Ending::ReluSlope => chain!(Relu),
-            Ending::TanhSlope => chain!(Tanh),
-            Ending::SigmoidSlope => chain!(Sigmoid),
+            Ending::ReluSlope => chain!(ReluChain),
+            Ending::TanhSlope => chain!(Branchless<pointwise::Tanh>),
+            Ending::SigmoidSlope => chain!(Branchless<pointwise::Sigmoid>),
         }
     }
 
-    /// Multiplies a tile by the slope of `F`, whose values were saved.
+    /// Multiplies a tile by the slope of a function whose values were saved.
     #[inline(always)]
-    unsafe fn chain<V: Vector, F: Pointwise, const WIDE: usize, const RAGGED: bool>(
+    unsafe fn chain<V: Vector, E: Expression, const WIDE: usize, const RAGGED: bool>(
         sums: &mut [[V; WIDE]; ROWS],
         (saved, pitch): (*const V::Element, usize),
         last: usize,
@@ -151,7 +152,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                     let y = unsafe {
                         Self::load::<V, WIDE, RAGGED>(saved.add(i * pitch + j * V::LANES), j, last)
                     };
-                    *sum = sum.mul_or_zero(F::slope(y, y));
+                    *sum = E::evaluate([*sum, y, y]);
                 }
             },
         );
