@@ -18,14 +18,31 @@ pub trait Layer<T: Float = f32>: Module<T> {
     /// next call. Use a [`Runner`] to decide for yourself how long plans and their memory live.
     #[track_caller]
     fn predict(&self, inputs: &Tensor<T>) -> Tensor<T> {
-        thread_local!(static RUNNER: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
-        // Taken out for the call, since a forward pass may itself predict.
-        let kept = RUNNER.take().and_then(|runner| runner.downcast().ok());
-        let mut runner: Box<Runner<T>> = kept.unwrap_or_default();
-        let outputs = eval_recording(&mut runner, Prediction { layer: self, inputs });
-        RUNNER.replace(Some(runner));
-        outputs
+        let mut lent = Lent(swap_runner(None));
+        eval_recording(lent.0.get_or_insert_default(), Prediction { layer: self, inputs }).clone()
     }
+}
+
+/// This thread's runner, taken out for a call, since a forward pass may itself predict.
+struct Lent<T: Float>(Option<Box<Runner<T>>>);
+
+impl<T: Float> Drop for Lent<T> {
+    #[inline]
+    fn drop(&mut self) {
+        swap_runner(self.0.take());
+    }
+}
+
+type Kept<T> = Cell<Option<Box<Runner<T>>>>;
+
+/// Exchanges this thread's runner for predictions in `T`.
+#[inline(always)]
+fn swap_runner<T: Float>(runner: Option<Box<Runner<T>>>) -> Option<Box<Runner<T>>> {
+    thread_local!(static KEPT: (Kept<f32>, Kept<f64>) = const { (Cell::new(None), Cell::new(None)) });
+    KEPT.with(|(single, double)| {
+        let own = <dyn Any>::downcast_ref::<Kept<T>>(single).or(<dyn Any>::downcast_ref(double));
+        own.expect("there are two number types").replace(runner)
+    })
 }
 
 struct Prediction<'a, L: ?Sized, T> {

@@ -122,6 +122,13 @@ impl Recorder {
         self.cursor.nodes as Id - 1
     }
 
+    /// Records a node that follows from its inputs alone, if it is the one expected next.
+    #[inline(always)]
+    pub fn replay(&mut self, node: Node, site: Site) -> Option<Id> {
+        self.expecting(node, site)?;
+        Some(self.advance())
+    }
+
     /// Records a node whose shape follows from its inputs. A replay skips `shape` and its checks,
     /// which passed before on the same shapes.
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! Matrix products.
 
+use std::panic::Location;
+
 use tapegrad_kernels::Float;
 
 use super::Context;
@@ -15,6 +17,13 @@ pub(super) fn rule<'t, T: Float>(
 ) -> Var<'t, T> {
     let (own, other) = if input == 0 { (a, b) } else { (b, a) };
     it.upstream.contract("matmul", it.inputs[1 - input], Pattern { a: out, b: other, out: own })
+}
+
+#[inline(always)]
+fn linear_pattern(rank: usize) -> Pattern {
+    let (rows, outputs, inputs) =
+        (AxisSet::all(rank - 1), AxisSet::only(rank - 1), AxisSet::only(rank));
+    Pattern { a: rows | inputs, b: outputs | inputs, out: rows | outputs }
 }
 
 impl<'t, T: Float> Var<'t, T> {
@@ -34,23 +43,26 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     #[inline]
     pub fn linear(self, weight: impl Operand<'t, T>) -> Self {
-        let (weight, rank) = (weight.on(self.tape), self.rank());
+        let weight = weight.on(self.tape);
+        // A replay of the common case need not look up the rank.
+        let of_rows = Node::binary(Op::Contract(linear_pattern(2)), self.id, weight.id);
+        let replayed = self.tape.recorder.borrow_mut().replay(of_rows, Location::caller());
+        match replayed {
+            Some(id) => self.tape.var(id),
+            None => self.linear_of_any_rank(weight),
+        }
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn linear_of_any_rank(self, weight: Self) -> Self {
         assert!(
-            (1..MAX_RANK).contains(&rank),
+            (1..MAX_RANK).contains(&self.rank()),
             "linear: the shapes {:?} and {:?} do not fit",
             self.shape(),
             weight.shape()
         );
-        let pattern = |rank: usize| {
-            let (rows, outputs, inputs) =
-                (AxisSet::all(rank - 1), AxisSet::only(rank - 1), AxisSet::only(rank));
-            Pattern { a: rows | inputs, b: outputs | inputs, out: rows | outputs }
-        };
-        // A replay of the common case then compares constants, and need not wait for the rank.
-        match rank {
-            2 => self.contract("linear", weight, pattern(2)),
-            _ => self.contract("linear", weight, pattern(rank)),
-        }
+        self.contract("linear", weight, linear_pattern(self.rank()))
     }
 
     /// The matrix product over the last two axes, by NumPy's rules: other axes broadcast, and a

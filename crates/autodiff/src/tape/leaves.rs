@@ -53,31 +53,43 @@ impl<T: Float> Tape<T> {
     #[inline]
     pub fn param(&self, param: &Param<T>) -> Var<'_, T> {
         let bindings = &mut *self.bindings.borrow_mut();
-        let position = bindings.params.position(param.id());
-        let known = position.map(|position| bindings.params.entries[position].1);
-        if let Some(leaf) = known.filter(|leaf| leaf.version == param.version) {
-            return self.var(leaf.node);
+        if bindings.params.may_have(param.id())
+            && let Some(var) = self.param_again(bindings, param)
+        {
+            return var;
         }
+        let leaf = self.param_leaf(bindings, param);
+        bindings.params.push(param.id(), leaf);
+        self.var(leaf.node)
+    }
+
+    /// The variable for a parameter, if it has been used before.
+    #[track_caller]
+    #[inline(never)]
+    fn param_again(&self, bindings: &mut Bindings<T>, param: &Param<T>) -> Option<Var<'_, T>> {
+        let position = bindings.params.position(param.id())?;
+        let mut leaf = bindings.params.entries[position].1;
+        if leaf.version != param.version {
+            bindings.superseded.push((param.id(), leaf.node));
+            leaf = self.param_leaf(bindings, param);
+            bindings.params.entries[position].1 = leaf;
+        }
+        Some(self.var(leaf.node))
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn param_leaf(&self, bindings: &mut Bindings<T>, param: &Param<T>) -> ParamLeaf {
         let (tensor, copied) = (param.value(), if self.is_steady { COPIED_ONCE } else { COPIED });
-        let var = match tensor.as_slice() {
-            Some(few) if few.len() <= copied => {
-                let start = bindings.pool.end();
-                bindings.pool.add_param(param, few);
-                self.leaf_of(Op::PooledParam(start), tensor)
-            }
-            _ => self.leaf_of(Op::Param(bindings.share(tensor)), tensor),
+        let pooled = bindings.pool.add_again(param).or_else(|| {
+            let few = tensor.as_slice().filter(|values| values.len() <= copied)?;
+            Some(bindings.pool.add_param(param, few))
+        });
+        let var = match pooled {
+            Some(start) => self.leaf_of(Op::PooledParam(start), tensor),
+            None => self.leaf_of(Op::Param(bindings.share(tensor)), tensor),
         };
-        let leaf =
-            ParamLeaf { node: var.id, version: param.version, trainable: param.is_trainable() };
-        let Bindings { params, superseded, .. } = bindings;
-        match position {
-            Some(position) => {
-                let former = std::mem::replace(&mut params.entries[position].1, leaf);
-                superseded.push((param.id(), former.node));
-            }
-            None => params.push(param.id(), leaf),
-        }
-        var
+        ParamLeaf { node: var.id, version: param.version, trainable: param.is_trainable() }
     }
 
     /// A variable that holds positions, such as class labels or tokens, row by row.

@@ -124,13 +124,15 @@ impl<T: Float> fmt::Debug for Param<T> {
 /// A list of values by parameter. Most models have few, and then a scan beats a hash.
 pub(crate) struct ByParam<V> {
     pub entries: Vec<(ParamId, V)>,
+    /// A bit for each identity, by its low bits. A clear one saves a search.
+    seen: u64,
     /// Their positions, once there are too many to scan.
     index: rustc_hash::FxHashMap<ParamId, usize>,
 }
 
 impl<V> Default for ByParam<V> {
     fn default() -> Self {
-        Self { entries: Vec::new(), index: Default::default() }
+        Self { entries: Vec::new(), seen: 0, index: Default::default() }
     }
 }
 
@@ -145,6 +147,12 @@ impl<V> ByParam<V> {
         }
     }
 
+    /// Whether a parameter may have an entry. It is quick, and mostly right when it has none.
+    #[inline(always)]
+    pub fn may_have(&self, id: ParamId) -> bool {
+        self.seen >> (id.0 % 64) & 1 == 1
+    }
+
     #[inline(always)]
     pub fn get(&self, id: ParamId) -> Option<&V> {
         self.position(id).map(|position| &self.entries[position].1)
@@ -154,6 +162,7 @@ impl<V> ByParam<V> {
     #[inline(always)]
     pub fn push(&mut self, id: ParamId, value: V) {
         self.entries.push((id, value));
+        self.seen |= 1 << (id.0 % 64);
         if self.entries.len() > Self::SCANNED {
             self.extend_index();
         }
@@ -171,5 +180,6 @@ impl<V> ByParam<V> {
             self.index.clear();
         }
         self.entries.clear();
+        self.seen = 0;
     }
 }

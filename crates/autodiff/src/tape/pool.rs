@@ -12,9 +12,18 @@ use super::{Param, ParamId};
 pub(crate) struct Pool<T> {
     numbers: Vec<T>,
     len: usize,
-    /// The start, identity and version of each parameter: of this run, and then of the last.
-    params: Vec<(usize, ParamId, u64)>,
+    /// The parameters of this run, and then the rest of the last run's.
+    params: Vec<Held>,
     param_count: usize,
+}
+
+/// Where one version of a parameter lies.
+#[derive(Clone, Copy)]
+struct Held {
+    id: ParamId,
+    version: u64,
+    start: u32,
+    end: u32,
 }
 
 impl<T> Default for Pool<T> {
@@ -63,16 +72,27 @@ impl<T: Float> Pool<T> {
         self.numbers.resize(len, T::zero());
     }
 
-    /// Adds the `values` of a parameter.
+    /// Adds a parameter if its numbers are still there, and returns their start.
     #[inline(always)]
-    pub fn add_param(&mut self, param: &Param<T>, values: &[T]) {
-        let entry = (self.len, param.id(), param.version);
-        self.param_count += 1;
-        match self.params.get_mut(self.param_count - 1) {
-            Some(last) if *last == entry => return self.len += values.len(),
-            Some(last) => *last = entry,
-            None => self.params.push(entry),
-        }
+    pub fn add_again(&mut self, param: &Param<T>) -> Option<u32> {
+        let Held { id, version, start, end } = *self.params.get(self.param_count)?;
+        (id == param.id() && version == param.version && start as usize == self.len).then(|| {
+            (self.len, self.param_count) = (end as usize, self.param_count + 1);
+            start
+        })
+    }
+
+    /// Adds the `values` of a parameter, and returns their start.
+    #[inline(always)]
+    pub fn add_param(&mut self, param: &Param<T>, values: &[T]) -> u32 {
+        let start = self.end();
         self.add(values.len()).copy_from_slice(values);
+        let held = Held { id: param.id(), version: param.version, start, end: self.end() };
+        match self.params.get_mut(self.param_count) {
+            Some(last) => *last = held,
+            None => self.params.push(held),
+        }
+        self.param_count += 1;
+        start
     }
 }

@@ -8,6 +8,7 @@ mod peak;
 mod powers;
 mod prefetch;
 mod special;
+mod sums;
 mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -21,6 +22,7 @@ pub(crate) use masked::{extreme, flushed, load_over, product_or_zero};
 pub(crate) use order::Order;
 pub use peak::peak_gflops;
 pub(crate) use prefetch::{prefetch, prefetch_far, prefetch_to_write};
+pub(crate) use sums::sum_each;
 pub(crate) use vector::{MAX_LANES, Vector};
 
 use crate::float::Float;

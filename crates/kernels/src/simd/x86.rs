@@ -141,17 +141,42 @@ pub(super) unsafe fn transpose_cells<V: Copy, T>([a, b, c, d]: [V; 4]) -> [V; 4]
     }
 }
 
+/// Sums each 16 bytes of four vectors, into the four lanes of those bytes.
+#[inline(always)]
+pub(super) unsafe fn cell_sums([a, b, c, d]: [__m512; 4]) -> __m512 {
+    // SAFETY: the caller vouches for the level.
+    unsafe {
+        let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+        let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+        _mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xee>(ab, cd))
+    }
+}
+
+/// Adds up the four cells of each vector, and gives each total a cell.
+#[inline(always)]
+pub(super) unsafe fn merge_cells([a, b, c, d]: [__m512; 4]) -> __m512 {
+    macro_rules! halve {
+        ($a:expr, $b:expr) => {
+            _mm512_add_ps(
+                _mm512_shuffle_f32x4::<0x88>($a, $b),
+                _mm512_shuffle_f32x4::<0xdd>($a, $b),
+            )
+        };
+    }
+    // SAFETY: the caller vouches for the level.
+    unsafe {
+        let (ab, cd) = (halve!(a, b), halve!(c, d));
+        halve!(ab, cd)
+    }
+}
+
 /// Sums the lanes of four vectors at once.
 #[inline(always)]
 pub(super) unsafe fn lane_sums<V, T>(vectors: [V; 4]) -> [T; 4] {
     // SAFETY: the casts are between vectors and arrays of one size and number type.
     unsafe {
         if size_of::<V>() == 64 && size_of::<T>() == 4 {
-            let [a, b, c, d]: [__m512; 4] = transmute_copy(&vectors);
-            let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
-            let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
-            let quarters =
-                _mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xee>(ab, cd));
+            let quarters = cell_sums(transmute_copy(&vectors));
             let [low, high]: [__m256; 2] = transmute_copy(&quarters);
             let [low, high]: [__m128; 2] = transmute_copy(&_mm256_add_ps(low, high));
             return transmute_copy(&_mm_add_ps(low, high));

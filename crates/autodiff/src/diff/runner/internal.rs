@@ -16,11 +16,14 @@ pub trait Recording<T> {
 
 /// As [`Runner::eval`], for parameters that mostly stay the same from call to call.
 #[track_caller]
-pub fn eval_recording<T: Float>(runner: &mut Runner<T>, recording: impl Recording<T>) -> Tensor<T> {
+pub fn eval_recording<T: Float>(
+    runner: &mut Runner<T>,
+    recording: impl Recording<T>,
+) -> &Tensor<T> {
     runner.tape.is_steady = true;
     runner.begin();
     let value = recording.record(&runner.tape).on(&runner.tape).id;
-    runner.finish(value, false).value().clone()
+    runner.finish(value, false).value()
 }
 
 /// Lets plans leave a weight matrix's gradient over a few rows as its two factors, for an optimizer

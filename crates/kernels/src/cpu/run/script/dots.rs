@@ -1,6 +1,6 @@
 //! The dot products of a short vector with a few rows.
 
-use crate::simd::Vector;
+use crate::simd::{Vector, sum_each};
 
 pub(super) struct Dots<V: Vector> {
     pub a: *const V::Element,
@@ -18,22 +18,18 @@ impl<V: Vector> Dots<V> {
     pub unsafe fn of_rows(mut self, rows: usize) -> V {
         let last = self.ends[1];
         self.ends[1] = last.zero_where(!last.first_lanes((self.depth - 1) % V::LANES + 1));
-        // Written out, so that the results never leave the registers.
-        macro_rules! fours {
-            ($($first:literal)*) => {
-                [$(match $first < V::LANES && $first < rows {
-                    true => self.four(self.b.add($first * self.pitch), rows - $first),
-                    false => [num_traits::zero(); 4],
-                }),*]
-            };
-        }
-        // SAFETY: passed on from the caller. The fours are as long as any vector.
-        unsafe { V::load(fours!(0 4 8 12).as_ptr().cast()) }
+        sum_each(
+            last.constant(0.0),
+            rows,
+            // SAFETY: passed on from the caller.
+            #[inline(always)]
+            |first| unsafe { self.four(self.b.add(first * self.pitch), rows - first) },
+        )
     }
 
-    /// The first four of `rows` rows from `b`. Spare ones repeat others.
+    /// The products with the first four of `rows` rows from `b`, lane by lane. Spare ones repeat others.
     #[inline(always)]
-    unsafe fn four(&self, b: *const V::Element, rows: usize) -> [V::Element; 4] {
+    unsafe fn four(&self, b: *const V::Element, rows: usize) -> [V; 4] {
         let Self { a, ends, depth, pitch, .. } = *self;
         let last = (depth - 1) / V::LANES * V::LANES;
         // SAFETY: passed on from the caller.
@@ -53,7 +49,7 @@ impl<V: Vector> Dots<V> {
             for (sum, start) in sums.iter_mut().zip(starts) {
                 *sum = ends[1].mul_add(V::load_first(start.add(last), depth - last), *sum);
             }
-            V::lane_sums(sums)
+            sums
         }
     }
 }
