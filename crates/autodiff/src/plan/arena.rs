@@ -1,4 +1,4 @@
-//! The last pass: packs buffers into one arena, reusing the room of those that are finished with.
+//! Packs buffers into one arena, reusing the room of those that are finished with.
 
 use std::collections::{BTreeMap, BTreeSet};
 
