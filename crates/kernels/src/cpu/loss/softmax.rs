@@ -1,124 +1,21 @@
-//! A loss and its slope in one pass. The two share most of their arithmetic, and a sum needs far
-//! fewer logarithms than it has terms.
+//! The softmax cross-entropy against a label for each row.
 
-use std::marker::PhantomData;
+use super::{Piece, RUN};
+use crate::cpu::index::checked_position;
+use crate::cpu::nest::Pointers;
+use crate::simd::{self, Element, MAX_LANES, Routine, Vector, falling_exp};
 
-use super::Kernel;
-use super::index::checked_position;
-use super::nest::{Axis, Pointers};
-use super::scratch::with_scratch;
-use crate::program::Loss;
-use crate::simd::{self, Element, Entry, MAX_LANES, Routine, Vector, falling_exp};
-use crate::threads;
-
-/// About this many numbers are added up by one thread.
-const PIECE: usize = 8 << 10;
-/// The most vectors that go into one running total, which keeps long sums accurate.
-const RUN: usize = 32;
 /// About this many numbers stay in the first cache between the passes of a softmax.
 const BAND: usize = 2 << 10;
 
-/// Whole rows, and where their total goes.
-struct Piece<T> {
-    at: Pointers<T>,
-    rows: usize,
-    cols: usize,
-    /// From one column to the next in the slopes and in the predictions.
-    pitches: [usize; 2],
-    scale: T,
-    /// Room for the padded rows of one band.
-    band: *mut T,
-}
-
-/// A loss that is a sum over single predictions.
-trait Separable {
-    /// A prediction that costs nothing against a target of zero.
-    const PERFECT: f64;
-
-    /// Takes a vector of losses into `sums`, which start at zero, and returns its slopes.
-    fn take<V: Vector>(sums: &mut [V; 2], x: V, target: V) -> V;
-    fn total<V: Vector>(sums: [V; 2]) -> V;
-}
-
-struct Squared;
-
-impl Separable for Squared {
-    const PERFECT: f64 = 0.0;
-
-    #[inline(always)]
-    fn take<V: Vector>(sums: &mut [V; 2], x: V, target: V) -> V {
-        let error = x - target;
-        // The sums take turns, so that neither waits for its last term.
-        *sums = [sums[1], error.mul_add(error, sums[0])];
-        error
-    }
-
-    #[inline(always)]
-    fn total<V: Vector>([even, odd]: [V; 2]) -> V {
-        even + odd
-    }
-}
-
-/// Each loss is `relu(x) - x · target + ln(1 + e^-|x|)`. The logarithms' arguments are multiplied
-/// up instead, and kept less one so that tiny losses keep their digits.
-struct Logistic;
-
-impl Separable for Logistic {
-    const PERFECT: f64 = -1e4;
-
-    #[inline(always)]
-    fn take<V: Vector>([straight, product]: &mut [V; 2], x: V, target: V) -> V {
-        let (decay, one) = (falling_exp(-x.abs()), x.constant(1.0));
-        *straight = *straight + (-x).mul_add(target, x.relu());
-        *product = product.mul_add(one + decay, decay);
-        V::select(x.lt(x.constant(0.0)), decay, one) / (one + decay) - target
-    }
-
-    #[inline(always)]
-    fn total<V: Vector>([straight, product]: [V; 2]) -> V {
-        straight + product.ln_1p()
-    }
-}
-
-struct EachNumber<L>(PhantomData<L>);
-
-impl<T: Element, L: Separable> Routine<T> for EachNumber<L> {
-    type Args = Piece<T>;
-
-    #[inline(always)]
-    unsafe fn run<V: Vector<Element = T>>(piece: &Piece<T>) {
-        let (Pointers([slopes, out, x, targets, _]), len) = (piece.at, piece.rows * piece.cols);
-        // SAFETY: every access is to one of the `len` numbers of an operand, or to the total.
-        unsafe {
-            let (zero, scale) = (V::splat(T::zero()), V::splat(piece.scale));
-            let (mut total, mut i) = (zero, 0);
-            while i < len {
-                let (mut sums, end) = ([zero; 2], len.min(i + RUN * V::LANES));
-                while i + V::LANES <= end {
-                    let slope = L::take(&mut sums, V::load(x.add(i)), V::load(targets.add(i)));
-                    (slope * scale).store(slopes.add(i));
-                    i += V::LANES;
-                }
-                if let count @ 1.. = end - i {
-                    let x = simd::load_over(zero.constant(L::PERFECT), x.add(i), count);
-                    let slope = L::take(&mut sums, x, V::load_first(targets.add(i), count));
-                    (slope * scale).store_first(slopes.add(i), count);
-                }
-                (total, i) = (total + L::total(sums), end);
-            }
-            *out = total.lane_sum();
-        }
-    }
-}
-
 /// Takes a band of rows through each pass together, so that their waits overlap and one vector
 /// holds a number for each.
-struct Softmax;
+pub(super) struct Softmax;
 
 impl Softmax {
     /// The rows in a band, and the numbers from one padded row to the next.
     #[inline(always)]
-    fn band(cols: usize, lanes: usize) -> [usize; 2] {
+    pub fn band(cols: usize, lanes: usize) -> [usize; 2] {
         [(BAND / cols).clamp(1, lanes), cols.next_multiple_of(lanes)]
     }
 
@@ -208,7 +105,7 @@ impl<T: Element> Routine<T> for Softmax {
 }
 
 /// The same for predictions that lie column by column. Each lane has a row to itself.
-struct TurnedSoftmax;
+pub(super) struct TurnedSoftmax;
 
 impl<T: Element> Routine<T> for TurnedSoftmax {
     type Args = Piece<T>;
@@ -259,79 +156,5 @@ impl<T: Element> Routine<T> for TurnedSoftmax {
             }
             *out = total.lane_sum();
         }
-    }
-}
-
-pub(super) struct LossAndSlope<T> {
-    entry: Entry<Piece<T>>,
-    scale: T,
-    rows: Axis,
-    cols: Axis,
-    piece_rows: usize,
-    band_len: usize,
-    cycles: usize,
-}
-
-impl<T: Element> LossAndSlope<T> {
-    pub fn new(loss: Loss, scale: f64, [mut rows, mut cols]: [Axis; 2]) -> Self {
-        let lanes = simd::lanes::<T>();
-        let vectors = (rows.len * cols.len).div_ceil(lanes);
-        if loss != Loss::Softmax {
-            (rows, cols) = (cols.with_len(rows.len * cols.len), Axis::UNIT);
-        }
-        let (entry, cycles, band_len) = match loss {
-            Loss::Squared => (EachNumber::<Squared>::entry(), 2 * vectors, 0),
-            Loss::Logistic => (EachNumber::<Logistic>::entry(), 10 * vectors, 0),
-            Loss::Softmax if cols.strides[0] == 1 => {
-                let [height, pitch] = Softmax::band(cols.len, lanes);
-                (Softmax::entry(), rows.len * (30 + 9 * pitch / lanes), height * pitch)
-            }
-            Loss::Softmax => (
-                TurnedSoftmax::entry(),
-                rows.len.div_ceil(lanes) * (60 + 8 * cols.len),
-                cols.len * lanes,
-            ),
-        };
-        let unit = if rows.strides[0] == 1 { MAX_LANES } else { 1 };
-        let piece_rows = PIECE.div_ceil(cols.len).next_multiple_of(unit);
-        Self { entry, scale: T::of(scale), rows, cols, piece_rows, band_len, cycles }
-    }
-
-    /// # Safety
-    /// As for [`Kernel::run`], over the piece with this number, and for the place of its total.
-    #[inline(always)]
-    unsafe fn run_piece(&self, at: &Pointers<T>, number: usize, total: *mut T) {
-        let &Self { entry, scale, ref rows, ref cols, piece_rows, band_len, .. } = self;
-        let (mut at, rows) =
-            (at.step(rows, number * piece_rows), piece_rows.min(rows.len - number * piece_rows));
-        let (cols, pitches) = (cols.len, [cols.strides[0], cols.strides[2]]);
-        at.0[1] = total;
-        // SAFETY: passed on from the caller.
-        with_scratch(band_len, |band| unsafe {
-            entry(&Piece { at, rows, cols, pitches, scale, band })
-        });
-    }
-}
-
-impl<T: Element> Kernel<T> for LossAndSlope<T> {
-    fn cycles(&self) -> usize {
-        self.cycles
-    }
-
-    unsafe fn run(&self, at: &Pointers<T>) {
-        if self.rows.len <= self.piece_rows {
-            // SAFETY: passed on from the caller.
-            return unsafe { self.run_piece(at, 0, at.0[1]) };
-        }
-        let pieces = self.rows.len.div_ceil(self.piece_rows);
-        with_scratch(pieces, |totals: *mut T| {
-            let shared = Pointers([totals; _]);
-            // SAFETY: each piece has its own rows of the caller's, and its own total.
-            let piece =
-                |number: usize| unsafe { self.run_piece(at, number, { shared }.0[0].add(number)) };
-            threads::split(pieces, 1, self.cycles, |part| part.for_each(piece));
-            // SAFETY: every piece has written its total, and the caller vouches for the place of theirs.
-            unsafe { at.0[1].write(T::of((0..pieces).map(|i| (*totals.add(i)).as_f64()).sum())) };
-        });
     }
 }
