@@ -8,6 +8,25 @@ use crate::simd::{self, Element, MAX_LANES, Routine, Vector, falling_exp};
 /// About this many numbers stay in the first cache between the passes of a softmax.
 const BAND: usize = 2 << 10;
 
+/// Replaces each `x` of a row of whole vectors by `e^(x - largest)`, and adds up those vectors.
+#[inline(always)]
+unsafe fn raise<V: Vector>(row: *mut V::Element, len: usize, largest: V) -> V {
+    let (mut total, mut i) = (largest.constant(0.0), 0);
+    while i < len {
+        let (mut sum, end) = (largest.constant(0.0), len.min(i + RUN * V::LANES));
+        while i < end {
+            // SAFETY: the caller vouches for the row.
+            unsafe {
+                let power = falling_exp(V::load(row.add(i)) - largest);
+                power.store(row.add(i));
+                (sum, i) = (sum + power, i + V::LANES);
+            }
+        }
+        total = total + sum;
+    }
+    total
+}
+
 /// Takes a band of rows through each pass together, so that their waits overlap and one vector
 /// holds a number for each.
 pub(super) struct Softmax;
@@ -41,25 +60,6 @@ impl Softmax {
             largest[0].maximum(largest[1]).lane_max()
         }
     }
-
-    /// Replaces a padded row by `e^(x - largest)`, and returns the sum of those.
-    #[inline(always)]
-    unsafe fn raise<V: Vector>(row: *mut V::Element, len: usize, largest: V) -> V::Element {
-        let (mut total, mut i) = (largest.constant(0.0), 0);
-        while i < len {
-            let (mut sum, end) = (largest.constant(0.0), len.min(i + RUN * V::LANES));
-            while i < end {
-                // SAFETY: the caller vouches for the row, which is of whole vectors.
-                unsafe {
-                    let power = falling_exp(V::load(row.add(i)) - largest);
-                    power.store(row.add(i));
-                    (sum, i) = (sum + power, i + V::LANES);
-                }
-            }
-            total = total + sum;
-        }
-        total.lane_sum()
-    }
 }
 
 impl<T: Element> Routine<T> for Softmax {
@@ -85,7 +85,8 @@ impl<T: Element> Routine<T> for Softmax {
                     gaps[row] = largest[row] - *x.add(row * cols + classes[row]);
                 }
                 for row in 0..count {
-                    sums[row] = Self::raise(band.add(row * pitch), pitch, V::splat(largest[row]));
+                    let powers = band.add(row * pitch);
+                    sums[row] = raise(powers, pitch, V::splat(largest[row])).lane_sum();
                     factors[row] = scale / sums[row];
                 }
                 for row in 0..count {
@@ -124,7 +125,9 @@ impl<T: Element> Routine<T> for TurnedSoftmax {
                 let (mut largest, mut right, mut class) =
                     ([zero.constant(f64::NEG_INFINITY); 2], zero, zero);
                 for col in 0..cols {
+                    // Columns may lie so that they crowd each other out of the cache.
                     let x = V::load_first(x.add(first + col * pitch), count);
+                    x.store(band.add(col * V::LANES));
                     largest = [largest[1], V::select(largest[0].lt(x), x, largest[0])];
                     (right, class) =
                         (V::select(class.eq(classes), x, right), class + x.constant(1.0));
@@ -133,17 +136,8 @@ impl<T: Element> Routine<T> for TurnedSoftmax {
                     (first..first + count)
                         .for_each(|row| _ = checked_position(*labels.add(row), cols));
                 }
-                let (largest, mut sums) = (largest[0].maximum(largest[1]), zero);
-                for start in (0..cols).step_by(RUN) {
-                    let mut sum = zero;
-                    for col in start..cols.min(start + RUN) {
-                        let power =
-                            falling_exp(V::load_first(x.add(first + col * pitch), count) - largest);
-                        power.store(band.add(col * V::LANES));
-                        sum = sum + power;
-                    }
-                    sums = sums + sum;
-                }
+                let largest = largest[0].maximum(largest[1]);
+                let sums = raise(band, cols * V::LANES, largest);
                 let (factors, mut class) = (scale / sums, zero);
                 for col in 0..cols {
                     let shares = V::load(band.add(col * V::LANES)) * factors;
