@@ -101,8 +101,16 @@ fn strided_contractions_equal_plain_loops() {
 #[test]
 fn matrix_products_of_awkward_sizes_equal_plain_loops() {
     let mut rng = rng();
-    let shapes =
-        [[3, 9, 1314], [15, 3, 301], [2, 40, 70], [96, 66, 120], [1300, 33, 20], [40, 130, 230]];
+    let shapes = [
+        [3, 9, 1314],
+        [15, 3, 301],
+        [2, 40, 70],
+        [96, 66, 120],
+        [1300, 33, 20],
+        [40, 130, 230],
+        [349, 60, 9],
+        [600, 30, 260],
+    ];
     for extents in shapes {
         let layouts = (400_000 / extents.iter().product::<usize>()).clamp(1, 12);
         for lacking in [[0, 1, 2], [1, 0, 2], [1, 2, 0]].repeat(layouts) {

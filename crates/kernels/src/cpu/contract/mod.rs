@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use choice::Form;
 use pieces::InPieces;
-use scheme::{Scheme, Stream};
+use scheme::{L1_BYTES, Scheme, Stream};
 use smallvec::SmallVec;
 use tile::{Ending, Job, Strip};
 
@@ -72,6 +72,10 @@ struct Chunk {
     last: bool,
     /// Whether another thread has the next columns.
     borders: bool,
+    /// Whether the chunk before has left the same part of `A` packed.
+    has_packed_a: bool,
+    /// Whether the epilogue follows at once, and not after the whole product.
+    finishes: bool,
 }
 
 /// `0..len` in parts of at most `chunk`, and one empty part if there is nothing.
@@ -157,19 +161,25 @@ impl<T: Element> Contract<T> {
 
     /// Computes `rows` by `all_cols` of one product. `scratch` holds the packed chunks.
     unsafe fn product(&self, at: Pointers<T>, rows: usize, all_cols: usize, scratch: *mut T) {
-        let Scheme { n, k, chunk_n, chunk_k, chunk_runs, .. } = &self.scheme;
+        let Scheme { n, k, chunk_m, chunk_n, chunk_k, chunk_runs, .. } = &self.scheme;
         if self.scheme.form == Form::Sparse {
             // SAFETY: passed on from the caller.
             return unsafe { self.sparse_product(at, rows, all_cols, scratch) };
         }
         let run_count = self.runs[0].len();
+        let has_one_a = rows <= *chunk_m && k.len <= *chunk_k && run_count <= *chunk_runs;
+        // A result that stays in cache takes its epilogue in one run, with no ragged ends.
+        let is_small = rows * all_cols * size_of::<T>() <= 4 * L1_BYTES;
         for cols in chunks(all_cols, *chunk_n) {
             for runs in chunks(run_count, *chunk_runs) {
                 for depth in chunks(k.len, *chunk_k) {
+                    let last = runs.end == run_count && depth.end == k.len;
                     let chunk = Chunk {
                         first: runs.start == 0 && depth.start == 0,
-                        last: runs.end == run_count && depth.end == k.len,
+                        last,
+                        finishes: last && !is_small,
                         borders: cols.end == all_cols && all_cols < n.len,
+                        has_packed_a: has_one_a && cols.start > 0,
                         runs: runs.clone(),
                         depth: depth.len(),
                     };
@@ -178,6 +188,10 @@ impl<T: Element> Contract<T> {
                     unsafe { self.add_chunk(at, rows, cols.len(), &chunk, scratch) };
                 }
             }
+        }
+        if is_small {
+            // SAFETY: passed on from the caller.
+            unsafe { self.finish(at.0, rows, all_cols) };
         }
     }
 
@@ -264,7 +278,7 @@ impl<T: Element> Contract<T> {
                 if pack_c {
                     self.transfer(result.0, result.1, sums.0, sums.1, shape);
                 }
-                if chunk.last {
+                if chunk.finishes {
                     self.finish(at.0, rows.len(), cols);
                 }
             }

@@ -22,6 +22,9 @@ impl<T: Element> Contract<T> {
     ) -> Matrix<T> {
         let Scheme { m, k, chunk_m, form, .. } = self.scheme;
         let strides = if form == Form::Dot { [self.packed_depth(), 1] } else { [1, chunk_m] };
+        if chunk.has_packed_a {
+            return (to, strides);
+        }
         for (packed, run) in self.packed_runs[0].iter().zip(&self.runs[0][chunk.runs.clone()]) {
             // SAFETY: the caller vouches for the source, and for `chunk_m` packed rows at `to`.
             unsafe {

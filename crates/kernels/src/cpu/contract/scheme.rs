@@ -3,14 +3,17 @@
 use super::choice::{Choice, Form, Loops, aligns, packs_c, strided};
 use super::{A, B, sparse};
 use crate::cpu::nest::{self, Axis, Nest};
+use crate::simd;
 use crate::threads::CYCLES_PER_TASK;
 
 /// What a chunk may take up and still stay in the first or second level of cache.
-const L1_BYTES: usize = 16 << 10;
+pub(super) const L1_BYTES: usize = 16 << 10;
 const L2_BYTES: usize = 256 << 10;
 
 /// The most steps of a sum that a broadcast tile takes before it adds to the result.
 const DEEPEST: usize = 1200;
+/// The same if `A` is packed anew for each chunk of columns, which had then better be wide.
+const DEEPEST_PACKED: usize = 256;
 /// What it costs to set up a fringe.
 const FRINGE_CYCLES: usize = 600;
 
@@ -187,7 +190,9 @@ impl Scheme {
             (k.len >= 32 && (bytes >= 1024 || bytes.is_multiple_of(512)))
                 || (k.len > 8 && bytes.is_multiple_of(4096))
         };
-        let straddles = k.len >= 32 && m.len >= 200 && !k.strides[B].is_multiple_of(lanes);
+        // Narrow tiles wait longer for loads that cross a line, so a copy pays sooner.
+        let repays = m.len >= if simd::is_roomy() { 200 } else { 48 };
+        let straddles = k.len >= 32 && repays && !k.strides[B].is_multiple_of(lanes);
         self.pack_a =
             m.strides[A] == 1 && n.len >= 6 * self.panel && m.len >= 24 && crowds(k.strides[A]);
         self.pack_b = strided(&n, B) || (m.len >= 48 && crowds(k.strides[B])) || straddles;
@@ -202,7 +207,7 @@ impl Scheme {
                 (DEEPEST, L1_BYTES)
             }
             // Otherwise keep a strip of `A` there and sweep a wide chunk of `B` from the second.
-            _ => (DEEPEST, L2_BYTES),
+            _ => (if self.pack_a { DEEPEST_PACKED } else { DEEPEST }, L2_BYTES),
         }
     }
 
@@ -213,8 +218,9 @@ impl Scheme {
             let straddles = !side.strides[operand].is_multiple_of(lanes);
             strided(&k, operand) || (straddles && aligns(&side, m.len * n.len, &k, lanes))
         });
-        let reuses_b = !self.pack_a && !self.pack_b && m.len > self.tile[0];
-        let lines = m.len.min(n.len).clamp(4, 8);
-        (2 * L1_BYTES / size / lines, if reuses_b { L1_BYTES } else { L2_BYTES })
+        let deepest = 2 * L1_BYTES / size / m.len.min(n.len).clamp(4, 8);
+        let is_one_chunk = m.len <= self.chunk_m && k.len <= deepest && self.runs.is_empty();
+        let reuses_b = (!self.pack_a || is_one_chunk) && !self.pack_b && m.len > self.tile[0];
+        (deepest, if reuses_b { L1_BYTES } else { L2_BYTES })
     }
 }

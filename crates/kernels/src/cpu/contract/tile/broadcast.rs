@@ -44,7 +44,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                     prefetch(b.wrapping_add(WIDE * V::LANES));
                     prefetch(ahead);
                     ahead = ahead.wrapping_add(pace);
-                    (a, b) = (a.wrapping_add(a_step), b.wrapping_add(b_step));
+                    (a, b) = (opaque(a.wrapping_add(a_step)), b.wrapping_add(b_step));
                 }
             }
             strip.ahead.0.set(ahead);
@@ -81,7 +81,7 @@ impl<const ROWS: usize> Broadcast<ROWS> {
                     }
                 }
             }
-            if const { V::ROOMY } {
+            if const { V::LANES > V::CELL } {
                 Self::end::<V, WIDE, RAGGED>(&mut sums, job, col, last);
             }
             for (i, sums) in sums.iter().enumerate() {
@@ -172,6 +172,20 @@ impl<const ROWS: usize> Broadcast<ROWS> {
             *col += WIDE * V::LANES;
         }
     }
+}
+
+/// The same pointer, of which the compiler then knows nothing. Otherwise it would give each row of
+/// a tile a running pointer, and their additions would hold up the multipliers.
+#[inline(always)]
+fn opaque<T>(pointer: *mut T) -> *mut T {
+    #[cfg(target_arch = "x86_64")]
+    let mut pointer = pointer;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, readonly, nostack, preserves_flags));
+    }
+    pointer
 }
 
 /// Writes a tile that has been stored as a matrix of the given shape.

@@ -12,7 +12,7 @@ use crate::cpu::copy::Matrix;
 use crate::cpu::reclaim;
 use crate::math::Unary;
 use crate::program::Epilogue;
-use crate::simd::{self, Element, Entry, Routine};
+use crate::simd::{self, Element, Entry, Level, Routine};
 
 /// Bands of a few rows of a product. The routine fixes how many rows.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub(super) struct Strip<T> {
 }
 
 /// The epilogues that cost less than a second pass over the result would. Broadcast tiles apply
-/// them in registers, but only at the roomy level: each one slows the build.
+/// them in registers, but not at the baseline level: each one slows the build.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {
     None,
@@ -48,7 +48,7 @@ pub(super) enum Ending {
 impl Ending {
     pub fn of(epilogue: Epilogue) -> Self {
         match epilogue {
-            _ if !simd::is_roomy() => Self::None,
+            _ if Level::current() == Level::Baseline => Self::None,
             Epilogue::Unary(Unary::Relu) => Self::Relu,
             Epilogue::Chain(Unary::Relu) => Self::ReluSlope,
             Epilogue::Chain(Unary::Tanh) => Self::TanhSlope,
