@@ -17,7 +17,7 @@ fn launch(task: &str, ranks: usize, folder: &Path) -> (bool, String) {
         .env("FOLDER", folder)
         .output()
         .unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let text = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
     assert!(!text.contains("time limit"), "`{task}` hung:\n{text}");
     (output.status.success(), text)
 }

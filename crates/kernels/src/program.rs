@@ -6,7 +6,7 @@ use crate::float::Float;
 use crate::math::{Binary, Unary};
 
 /// A shape, or the strides that go with one.
-pub type Dims = SmallVec<[usize; 6]>;
+pub type Dims = SmallVec<usize, 6>;
 
 /// One loop nest. Its [destinations](Kind::destinations) are written and its sources are read.
 #[derive(Clone, Debug)]

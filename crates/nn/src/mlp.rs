@@ -34,7 +34,8 @@ impl<T: Float> Mlp<T> {
     ) -> Self {
         let widths = widths.as_ref();
         assert!(widths.len() >= 2, "Mlp: the widths {widths:?} lack an input or an output");
-        let layers = widths.windows(2).map(|pair| Linear::with_init(pair[0], pair[1], init, rng));
+        let layers =
+            widths.array_windows().map(|&[from, to]| Linear::with_init(from, to, init, rng));
         Self { layers: layers.collect(), activation }
     }
 }

@@ -156,7 +156,7 @@ impl<'t, T: Float> Batch<'t, T> {
         let shape = led_by(self.rows, &node.shape());
         let all = |number: usize| self.stretched(inputs[number]);
         let as_it_is = |input: Var<'t, T>| self.batched(input).unwrap_or(input);
-        let views = || -> SmallVec<[_; 2]> {
+        let views = || -> SmallVec<_, 2> {
             tape.with_graph(|graph| graph.views(node.id).iter().map(shifted_view).collect())
         };
         Some(match op {
@@ -172,7 +172,7 @@ impl<'t, T: Float> Batch<'t, T> {
                 let [a, b] = [inputs[0], inputs[1]].map(|input| {
                     let Some(batched) = self.batched(input) else { return input };
                     let mut lined_up = batched.shape().0;
-                    lined_up.insert_many(1, (lined_up.len()..shape.len()).map(|_| 1));
+                    lined_up.splice(1..1, (lined_up.len()..shape.len()).map(|_| 1));
                     batched.reshape(lined_up)
                 });
                 a.binary(function, b)

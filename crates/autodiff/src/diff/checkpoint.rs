@@ -97,7 +97,7 @@ impl Stretches {
             let (op, inputs) = node.parts();
             let copy =
                 |input: &Var<'_, T>| *copies.get(&input.id).unwrap_or_else(|| &barriers[&input.id]);
-            let inputs: SmallVec<[Id; 4]> = inputs.iter().map(copy).collect();
+            let inputs: SmallVec<Id, 4> = inputs.iter().map(copy).collect();
             copies.insert(node.id, node.again(op, &inputs).id);
         }
         self.0.push(Stretch { start, first_copy, copies });

@@ -106,7 +106,7 @@ impl<'t, T: Float> Sweep<'t, T> {
     fn pass_back(&mut self, output: Var<'t, T>, upstream: Var<'t, T>) {
         let (op, inputs) = output.parts();
         let mut context = Context { inputs: &inputs, output, upstream };
-        let recomputed: SmallVec<[_; 4]>;
+        let recomputed: SmallVec<_, 4>;
         // The rules of views read the node itself, and no value.
         if !self.stretches.is_empty() && !matches!(op, Op::View(_) | Op::Assemble(_)) {
             recomputed = inputs.iter().map(|&input| self.stretches.value_of(input)).collect();

@@ -35,7 +35,7 @@ impl Ancestry {
         waiting.into_iter().for_each(|id| mark(&mut marks, id));
         for word in (0..marks.len()).rev() {
             // Trying each bit lets the processor run ahead, which finding the next one would not.
-            for bit in (0..u64::BITS - marks[word].leading_zeros()).rev() {
+            for bit in (0..marks[word].bit_width()).rev() {
                 if marks[word] >> bit & 1 == 0 {
                     continue;
                 }

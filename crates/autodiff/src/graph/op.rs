@@ -36,7 +36,7 @@ impl AxisSet {
 
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = usize> {
-        (0..(u16::BITS - self.0.leading_zeros()) as usize).filter(move |&axis| self.contains(axis))
+        (0..self.0.bit_width() as usize).filter(move |&axis| self.contains(axis))
     }
 
     /// How many members are below `axis`.

@@ -161,7 +161,7 @@ impl Recorder {
 
     #[cold]
     fn append_leaf(&mut self, node: Node, shape: &[usize], site: Site) -> Result<(), String> {
-        self.append(node.op, node.args, site, ShapeOf::New(Dims::from_slice(shape)))
+        self.append(node.op, node.args, site, ShapeOf::New(Dims::from(shape)))
     }
 
     /// The next node, if its inputs go in the links.
@@ -211,7 +211,7 @@ impl Recorder {
         let node = self.linked(op, inputs);
         let shape = match inputs.first() {
             Some(&first) if same(self.graph().shape(first), shape) => ShapeOf::Node(first),
-            _ => ShapeOf::New(Dims::from_slice(shape)),
+            _ => ShapeOf::New(Dims::from(shape)),
         };
         self.append(op, node.args, site, shape)?;
         self.own.links.extend_from_slice(inputs);

@@ -1,6 +1,8 @@
 //! Views as affine maps of indices. Slices, transposes, broadcasts, diagonals and sliding windows
 //! are all of this one kind, so they share one rule.
 
+use std::iter::repeat_n;
+
 use smallvec::SmallVec;
 use tapegrad_kernels::Dims;
 
@@ -30,13 +32,13 @@ pub(crate) struct Reindex {
     /// The source index of the view's first element.
     pub start: Dims,
     /// One for each axis of the view.
-    pub steps: SmallVec<[Step; 7]>,
+    pub steps: SmallVec<Step, 7>,
 }
 
 impl Reindex {
     /// A view of a source of `rank` axes that starts at its first element.
     pub fn new(rank: usize, steps: impl IntoIterator<Item = Step>) -> Self {
-        Self { start: Dims::from_elem(0, rank), steps: steps.into_iter().collect() }
+        Self { start: Dims::from_iter(repeat_n(0, rank)), steps: steps.into_iter().collect() }
     }
 
     pub fn identity(rank: usize) -> Self {
@@ -76,7 +78,7 @@ impl Reindex {
         };
         let skipped = self.start.iter().zip(&source.strides).map(|(start, stride)| start * stride);
         Layout {
-            shape: Dims::from_slice(shape),
+            shape: Dims::from(shape),
             strides: self.steps.iter().map(stride).collect(),
             offset: source.offset + skipped.sum::<usize>(),
         }
@@ -103,9 +105,9 @@ impl Reindex {
             Some(own) => Some(Step::along(own)),
             None => (source[axis] == 1).then_some(Step::STAY),
         };
-        let steps: SmallVec<_> = (0..source.len()).map(step).collect::<Option<_>>()?;
+        let steps: SmallVec<_, _> = (0..source.len()).map(step).collect::<Option<_>>()?;
         let used = steps.iter().fold(AxisSet(0), |used, step: &Step| used | step.source);
         let complete = (0..shape.len()).all(|own| used.contains(own) || shape[own] == 1);
-        complete.then(|| Self { start: Dims::from_elem(0, shape.len()), steps })
+        complete.then(|| Self { start: Dims::from_iter(repeat_n(0, shape.len())), steps })
     }
 }

@@ -1,5 +1,7 @@
 //! Einstein summation, as a series of contractions of two.
 
+use std::iter::repeat_n;
+
 use smallvec::SmallVec;
 use tapegrad_kernels::{Dims, Float};
 
@@ -15,7 +17,7 @@ enum Name {
     Letter(char),
 }
 
-type Names = SmallVec<[Name; 8]>;
+type Names = SmallVec<Name, 8>;
 
 /// The names in one term, where `dotted` says how many axes `...` covers given how many letters there are.
 fn names(term: &str, dotted: impl FnOnce(usize) -> usize) -> Result<Names, String> {
@@ -37,7 +39,7 @@ fn names(term: &str, dotted: impl FnOnce(usize) -> usize) -> Result<Names, Strin
 /// An equation with a label for each name. The output's come first, in its order.
 struct Equation {
     /// The label of each axis of each operand.
-    operands: SmallVec<[Dims; 3]>,
+    operands: SmallVec<Dims, 3>,
     out: AxisSet,
     /// The length of each label.
     extents: Dims,
@@ -49,7 +51,7 @@ impl Equation {
         if left.split(',').count() != shapes.len() {
             return Err("there is not one term for each operand".to_owned());
         }
-        let mut terms = SmallVec::<[Names; 3]>::new();
+        let mut terms = SmallVec::<Names, 3>::new();
         for (term, shape) in left.split(',').zip(shapes) {
             let names = names(term, |letters| shape.len().saturating_sub(letters))?;
             if names.len() != shape.len() {
@@ -72,7 +74,8 @@ impl Equation {
         if (0..order.len()).any(|i| uses(&order[i]) == 0 || order[..i].contains(&order[i])) {
             return Err("a letter of the output is repeated or is in no operand".to_owned());
         }
-        let (out, mut extents) = (AxisSet::all(order.len()), Dims::from_elem(1, all.len()));
+        let (out, mut extents) =
+            (AxisSet::all(order.len()), Dims::from_iter(repeat_n(1, all.len())));
         let mut operands = SmallVec::new();
         for (names, shape) in terms.iter().zip(shapes) {
             let mut labels = Dims::new();
@@ -145,12 +148,12 @@ impl<'t, T: Float> Var<'t, T> {
     /// ```
     #[track_caller]
     pub fn einsum(equation: &str, operands: &[Self]) -> Self {
-        let shapes: SmallVec<[Shape; 3]> = operands.iter().map(|operand| operand.shape()).collect();
+        let shapes: SmallVec<Shape, 3> = operands.iter().map(|operand| operand.shape()).collect();
         let Equation { operands: axes, out, extents } = match Equation::parse(equation, &shapes) {
             Ok(parsed) => parsed,
             Err(reason) => panic!("einsum: in {equation:?} on the shapes {shapes:?}, {reason}"),
         };
-        let mut terms = SmallVec::<[Term<'t, T>; 3]>::new();
+        let mut terms = SmallVec::<Term<'t, T>, 3>::new();
         for (operand, axes) in operands.iter().zip(&axes) {
             terms.push(Term::new(operand.on(operands[0].tape), axes, &extents));
         }

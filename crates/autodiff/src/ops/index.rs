@@ -1,5 +1,7 @@
 //! Picking and adding by position.
 
+use std::iter::repeat_n;
+
 use tapegrad_kernels::{Dims, Float};
 
 use super::axes::axis_of;
@@ -78,7 +80,7 @@ impl<'t, T: Float> Var<'t, T> {
     ) -> Self {
         let (own, values) = (self.shape(), values.on(self.tape));
         let (axis, indices) = self.slices_indexed("index_add", axis, indices, values);
-        let mut along = Dims::from_elem(1, own.len());
+        let mut along = Dims::from_iter(repeat_n(1, own.len()));
         along[axis] = indices.len();
         self + values.scatter_node(axis, indices.reshape(along), &own)
     }
@@ -165,9 +167,9 @@ impl<'t, T: Float> Var<'t, T> {
         if picks.is_empty() {
             return self.take(axis, indices.reshape([1])).squeeze(axis);
         }
-        let (mut source, mut index) = (own.0.clone(), Dims::from_elem(1, own.len() - 1));
-        source.insert_many(axis, picks[1..].iter().map(|_| 1));
-        index.insert_from_slice(axis, &picks);
+        let (mut source, mut index) = (own.0.clone(), Dims::from_iter(repeat_n(1, own.len() - 1)));
+        source.splice(axis..axis, picks[1..].iter().map(|_| 1));
+        index.insert_from_slice_copy(axis, &picks);
         self.reshape(source).gather_node(axis + picks.len() - 1, indices.reshape(index))
     }
 
@@ -209,7 +211,7 @@ impl<'t, T: Float> Var<'t, T> {
     pub(crate) fn gather_node(self, axis: usize, index: Self) -> Self {
         self.derive("gather", Node::binary(Op::Gather(axis as u8), self.id, index.id), |graph| {
             let (source, index) = (graph.shape(self.id), graph.shape(index.id));
-            let mut others = Dims::from_slice(source);
+            let mut others = Dims::from(source);
             others[axis] = 1;
             let shape = broadcast(&others, index).ok().filter(|_| source.len() == index.len());
             shape

@@ -47,7 +47,7 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     pub fn stack(parts: &[Self], axis: impl Axis) -> Self {
         let first = parts.first().expect("stack: there is nothing to join");
-        let (own, mut views) = (first.shape(), SmallVec::<[Reindex; 4]>::new());
+        let (own, mut views) = (first.shape(), SmallVec::<Reindex, 4>::new());
         let (axis, mut shape) = (new_axis("stack", axis, &own), own.0.clone());
         shape.insert(axis, parts.len());
         or_refuse("stack", checked_count(&shape));

@@ -43,7 +43,7 @@ impl<T: Float> Tape<T> {
         self.declare(
             name,
             op,
-            &parts.iter().map(|part| part.id).collect::<SmallVec<[_; 8]>>(),
+            &parts.iter().map(|part| part.id).collect::<SmallVec<_, 8>>(),
             views,
             shape,
         )
@@ -127,7 +127,7 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     pub fn concat(parts: &[Self], axis: impl Axis) -> Self {
         let first = parts.first().expect("concat: there is nothing to join");
-        let (own, mut views) = (first.shape(), SmallVec::<[Reindex; 4]>::new());
+        let (own, mut views) = (first.shape(), SmallVec::<Reindex, 4>::new());
         let (axis, mut shape) = (axis_of("concat", axis, &own), own.0.clone());
         shape[axis] = 0;
         for part in parts {

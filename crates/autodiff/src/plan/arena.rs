@@ -11,9 +11,9 @@ const ALIGNMENT: usize = 16;
 /// A stage or an instruction, as far as memory goes: its buffers are all alive at once.
 struct Moment<'a> {
     /// Every mention of a buffer.
-    buffers: SmallVec<[&'a mut u32; 4]>,
+    buffers: SmallVec<&'a mut u32, 4>,
     /// The sources whose room the destination, which is the first mention, could take over.
-    donors: SmallVec<[u32; 3]>,
+    donors: SmallVec<u32, 3>,
 }
 
 impl<'a> Moment<'a> {
@@ -89,7 +89,7 @@ fn pack(
     // Each live buffer, with the one whose room it is in. Work in place needs one name for both.
     let (mut room, mut live) = (Room::default(), BTreeMap::<u32, u32>::new());
     for (time, moment) in (1..).zip(&mut moments) {
-        let mentioned: SmallVec<[u32; 4]> = moment
+        let mentioned: SmallVec<u32, 4> = moment
             .buffers
             .iter()
             .map(|buffer| **buffer)

@@ -150,7 +150,7 @@ impl Emitter<'_, '_> {
             let output = self.dense_span(number, value.node);
             return self.push(Stage::Call(Call { function, inputs, output }), value.node);
         }
-        let inputs: SmallVec<[_; 4]> =
+        let inputs: SmallVec<_, 4> =
             value.inputs.iter().map(|&input| &self.places[input]).collect();
         let Emitted { program, nodes, .. } = &mut self.out;
         lower(value.work, &self.places[number], &inputs, &mut |instruction| {
@@ -254,7 +254,7 @@ impl Emitter<'_, '_> {
         let views =
             std::iter::successors(Some(number), |&view| values[view].inputs.first().copied())
                 .take_while(|&view| view != root);
-        let layout = views.collect::<SmallVec<[_; 4]>>().iter().rev().fold(
+        let layout = views.collect::<SmallVec<_, 4>>().iter().rev().fold(
             self.own_layout(&values[root], &shape(&values[root])),
             |layout, &view| {
                 let view = &values[view];
@@ -284,9 +284,9 @@ impl Emitter<'_, '_> {
             let computes = self.roots[number] == number && value.role != Role::Total;
             let Some(split) = split(flow, value).filter(|_| computes) else { continue };
             let inputs = value.inputs.iter().zip(&split.inputs);
-            let inputs: SmallVec<[_; 4]> =
+            let inputs: SmallVec<_, 4> =
                 inputs.map(|(&input, &axis)| self.in_block(input, axis, height, &locals)).collect();
-            let mut inputs: SmallVec<[_; 4]> = inputs.iter().collect();
+            let mut inputs: SmallVec<_, 4> = inputs.iter().collect();
             let before = list.len();
             let mut emit = |instruction| list.push(instruction);
             match (totals.get(&number), value.work) {

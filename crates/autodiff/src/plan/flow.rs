@@ -25,7 +25,7 @@ pub(super) enum Role {
 #[derive(Clone, Debug)]
 pub(super) struct Value<'g> {
     pub work: Work<'g>,
-    pub inputs: SmallVec<[usize; 4]>,
+    pub inputs: SmallVec<usize, 4>,
     pub shape: Dims,
     /// The node that it stands for.
     pub node: Id,
@@ -47,7 +47,7 @@ impl<'g> Value<'g> {
         shape: &[usize],
         node: Id,
     ) -> Self {
-        let (inputs, shape) = (inputs.into_iter().collect(), Dims::from_slice(shape));
+        let (inputs, shape) = (inputs.into_iter().collect(), Dims::from(shape));
         Self {
             work,
             inputs,

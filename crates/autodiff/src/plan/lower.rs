@@ -1,6 +1,6 @@
 //! The one lowering from ops to instructions, used by direct runs and by plans.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use tapegrad_kernels::math::{Binary, Unary};
 use tapegrad_kernels::{Dims, Epilogue, Fold, Formula, Instruction, Kind, Loss, Operand};
 
@@ -221,7 +221,7 @@ pub(crate) fn lower(
         Work::Slope => {}
         Work::Loss { loss, scale } => {
             let cols = inputs[1].shape().last().copied().unwrap_or(1);
-            let extents = smallvec![inputs[1].layout.len() / cols, cols];
+            let extents = SmallVec::from([inputs[1].layout.len() / cols, cols]);
             let matrix = |it: &Located| match it.layout.is_dense() {
                 true => it.with_strides(&[cols, 1]),
                 false => it.with_strides(&it.layout.strides),
@@ -239,7 +239,7 @@ pub(crate) fn lower(
             let operands = vec![out.with_strides(&[1]), inputs[0].with_strides(&[0])];
             emit(Instruction {
                 kind: Kind::Random,
-                extents: smallvec![out.layout.len()],
+                extents: SmallVec::from([out.layout.len()]),
                 operands,
             });
         }
@@ -273,10 +273,10 @@ fn assemble(
     let target =
         |view: &Reindex, part: &Located| out.with_layout(view.apply(&out.layout, part.shape()));
     let apart_along = |axis: usize| {
-        let mut ranges: SmallVec<[_; 4]> =
+        let mut ranges: SmallVec<_, 4> =
             filled().map(|(view, part)| view.range(axis, part.shape())).collect();
         ranges.sort_unstable();
-        ranges.windows(2).all(|pair| pair[0].1 < pair[1].0)
+        ranges.array_windows().all(|[last, next]| last.1 < next.0)
     };
     // Parts that cannot meet are copied, and need no zeros under them if they fill the result.
     let apart = (0..out.shape().len()).any(apart_along)
@@ -295,7 +295,7 @@ fn assemble(
 
 /// The shape with one axis cut to `part` of its `whole`.
 pub(super) fn cut(shape: &[usize], axis: Option<usize>, part: usize, whole: usize) -> Dims {
-    let mut shape = Dims::from_slice(shape);
+    let mut shape = Dims::from(shape);
     if let Some(axis) = axis {
         shape[axis] = shape[axis] / whole * part;
     }

@@ -12,7 +12,7 @@ use crate::tensor::shape::count;
 /// How a value can be computed a block of rows at a time.
 pub(super) struct Split {
     /// The axis to cut in each input. An input without one is read whole by every block.
-    pub inputs: SmallVec<[Option<usize>; 4]>,
+    pub inputs: SmallVec<Option<usize>, 4>,
     /// The axis that the blocks fill, or none if they add up.
     pub out: Option<usize>,
 }
@@ -93,7 +93,7 @@ fn adopt(flow: &mut Flow<'_>) {
 
 /// The split that follows the first input to have a row axis.
 pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
-    let shapes: SmallVec<[&[usize]; 4]> =
+    let shapes: SmallVec<&[usize], 4> =
         value.inputs.iter().map(|&input| &flow.values[input].shape[..]).collect();
     let row_axes = value.inputs.iter().map(|&input| flow.values[input].row_axis);
     let first = row_axes.enumerate().find_map(|(input, axis)| Some((input, axis?)));
@@ -127,8 +127,7 @@ pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
             let rest = shapes[2..].iter().map(|input| under(out?, input));
             let inputs =
                 [pattern.a, pattern.b].map(|labels| labels.position(label)).into_iter().chain(rest);
-            Some(Split { inputs: inputs.collect(), out })
-                .filter(|_| out.is_some() || is_bare(value))
+            (out.is_some() || is_bare(value)).then_some(Split { inputs: inputs.collect(), out })
         }
         Work::Reshape => {
             let before = count(&shapes[0][..axis]);
@@ -141,21 +140,20 @@ pub(super) fn split(flow: &Flow<'_>, value: &Value<'_>) -> Option<Split> {
             let cut = |(view, part): (&crate::graph::Reindex, &&[usize])| {
                 view.axis_over(out, shape, part).map(Some)
             };
-            let inputs: SmallVec<[_; 4]> =
+            let inputs: SmallVec<_, 4> =
                 views.iter().zip(&shapes).map(cut).collect::<Option<_>>()?;
             (inputs[input] == Some(axis)).then_some(Split { inputs, out: Some(out) })
         }
         Work::Gather(along) => {
             let source = under(axis, shapes[0]).filter(|_| axis != along);
-            let inputs: SmallVec<[_; 4]> = [source, under(axis, shapes[1])].into_iter().collect();
+            let inputs: SmallVec<_, 4> = [source, under(axis, shapes[1])].into_iter().collect();
             inputs[input].is_some().then_some(Split { inputs, out: Some(axis) })
         }
         Work::Scatter(along) => {
             let inputs = shapes.iter().map(|input| under(axis, input)).collect();
-            let out = Some(axis).filter(|_| axis != along && shape[axis] > 1);
+            let out = (axis != along && shape[axis] > 1).then_some(axis);
             // What it adds onto may have rows that the values and indices lack.
-            Some(Split { inputs, out })
-                .filter(|_| shapes.len() == 2 || (out.is_some() && input < 2))
+            (shapes.len() == 2 || (out.is_some() && input < 2)).then_some(Split { inputs, out })
         }
     }
 }

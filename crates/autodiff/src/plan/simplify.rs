@@ -22,7 +22,7 @@ struct Forms {
 #[derive(Default)]
 struct Simplifier<'g> {
     flow: Flow<'g>,
-    known: FxHashMap<(Work<'g>, SmallVec<[usize; 4]>, Dims), usize>,
+    known: FxHashMap<(Work<'g>, SmallVec<usize, 4>, Dims), usize>,
 }
 
 pub(super) fn simplify<'g>(graph: &'g Graph, outputs: &[Id]) -> Flow<'g> {
@@ -161,8 +161,8 @@ impl<'g> Simplifier<'g> {
     }
 
     /// An elementwise value, at the least shape that its inputs broadcast to.
-    fn map(&mut self, mut formula: Formula, mut inputs: SmallVec<[usize; 4]>, node: Id) -> usize {
-        let constants: SmallVec<[_; 3]> =
+    fn map(&mut self, mut formula: Formula, mut inputs: SmallVec<usize, 4>, node: Id) -> usize {
+        let constants: SmallVec<_, 3> =
             inputs.iter().map(|&input| self.flow.values[input].constant()).collect();
         let mut constant = |value: f64| {
             self.add(Value::new(Work::Source(Source::Constant(value.to_bits())), [], &[], node))

@@ -168,18 +168,18 @@ impl<T: Float> Values<T> {
         let mut tensor =
             if shape.is_empty() { Tensor::scalar(T::zero()) } else { self.room_for(shape) };
         if let Work::Call(function) = work {
-            let inputs: SmallVec<[_; 3]> =
+            let inputs: SmallVec<_, 3> =
                 sources.iter().map(|&input| self.get(graph, input)).collect();
-            let inputs: SmallVec<[_; 3]> = inputs.iter().map(Tensor::values).collect();
+            let inputs: SmallVec<_, 3> = inputs.iter().map(Tensor::values).collect();
             bindings.call(
                 function,
-                &inputs.iter().map(|input| &**input).collect::<SmallVec<[_; 3]>>(),
+                &inputs.iter().map(|input| &**input).collect::<SmallVec<_, 3>>(),
                 tensor.values_mut(),
             );
             return Held { tensor, computed: true };
         }
         let scalar = Layout::default();
-        let (mut slices, mut layouts) = (SmallVec::<[&[T]; 3]>::new(), SmallVec::<[_; 3]>::new());
+        let (mut slices, mut layouts) = (SmallVec::<&[T], 3>::new(), SmallVec::<_, 3>::new());
 
         for &input in sources {
             let slot = self.slots[input as usize].0 as usize;

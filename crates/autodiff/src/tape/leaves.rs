@@ -208,7 +208,7 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     #[inline]
     fn shaped_leaf(&self, op: Op, shape: &[usize]) -> Var<'_, T> {
-        self.leaf(op, Key::of(shape), &Dims::from_slice(shape))
+        self.leaf(op, Key::of(shape), &Dims::from(shape))
     }
 
     #[track_caller]

@@ -87,7 +87,7 @@ impl<'t, T: Float> Var<'t, T> {
 
     /// The op that made it, and that op's inputs.
     #[inline]
-    pub(crate) fn parts(self) -> (Op, SmallVec<[Self; 4]>) {
+    pub(crate) fn parts(self) -> (Op, SmallVec<Self, 4>) {
         self.tape.with_graph(|graph| {
             (graph.op(self.id), graph.inputs(self.id).iter().map(|&id| self.tape.var(id)).collect())
         })

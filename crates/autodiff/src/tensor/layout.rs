@@ -1,5 +1,7 @@
 //! Where each element of a view lies in memory.
 
+use std::iter::repeat_n;
+
 use tapegrad_kernels::{Dims, Operand};
 
 use super::shape::count;
@@ -17,7 +19,7 @@ impl Clone for Layout {
     fn clone(&self) -> Self {
         let copy = |dims: &Dims| match dims.spilled() {
             true => dims.clone(),
-            false => Dims::from_buf_and_len(
+            false => Dims::inline_with_length(
                 std::array::from_fn(|i| dims.get(i).copied().unwrap_or(0)),
                 dims.len(),
             ),
@@ -34,13 +36,13 @@ impl Layout {
 
     /// Row by row, except that `innermost` varies fastest.
     pub fn dense_with_innermost(shape: &[usize], innermost: Option<usize>) -> Self {
-        let (mut strides, mut stride) = (Dims::from_elem(0, shape.len()), 1);
+        let (mut strides, mut stride) = (Dims::from_iter(repeat_n(0, shape.len())), 1);
         let others = (0..shape.len()).rev().filter(|&axis| Some(axis) != innermost);
         for axis in innermost.into_iter().chain(others) {
             strides[axis] = stride;
             stride *= shape[axis].max(1);
         }
-        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+        Self { shape: Dims::from(shape), strides, offset: 0 }
     }
 
     #[inline]

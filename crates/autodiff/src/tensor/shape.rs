@@ -31,7 +31,7 @@ impl AsRef<[usize]> for Shape {
 impl From<&[usize]> for Shape {
     #[inline]
     fn from(lens: &[usize]) -> Self {
-        Self(Dims::from_slice(lens))
+        Self(Dims::from(lens))
     }
 }
 
@@ -100,7 +100,7 @@ pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, String> {
 /// The shape that two shapes stretch to, aligned at their last axes.
 pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims, String> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Dims::from_slice(long);
+    let mut shape = Dims::from(long);
     for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         if *len == 1 {
             *len = other;

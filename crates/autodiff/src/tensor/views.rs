@@ -67,7 +67,7 @@ impl<T: Float> Tensor<T> {
     /// A view that repeats the elements to fill `shape`.
     #[track_caller]
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Self {
-        let shape = Dims::from_slice(shape.as_ref());
+        let shape = Dims::from(shape.as_ref());
         or_refuse("broadcast_to", checked_count(&shape));
         let fits = shape::stretches_to(self.shape(), &shape);
         assert!(fits, "broadcast_to: {:?} does not stretch to {shape:?}", self.shape());

@@ -75,12 +75,12 @@ fn gradients_reach_the_right_places() {
 
 #[test]
 fn the_gamma_functions_at_known_points_and_poles() {
-    use std::f64::consts::PI;
+    use std::f64::consts::{EULER_GAMMA, PI};
     let tape = Tape::<f64>::new();
     let x = tape.scalar(1.0);
     let derivatives = std::iter::successors(Some(x.ln_gamma()), |y| Some(y.grad(x)));
     // Euler's constant, then `±n! ζ(n + 1)`.
-    let known = [0.0, -0.5772156649015329, PI * PI / 6.0, -2.4041138063191885, PI.powi(4) / 15.0];
+    let known = [0.0, -EULER_GAMMA, PI * PI / 6.0, -2.4041138063191885, PI.powi(4) / 15.0];
     for (ours, known) in derivatives.zip(known) {
         assert!((ours.item() - known).abs() <= 1e-14 * known.abs(), "{ours:.17} is not {known}");
     }

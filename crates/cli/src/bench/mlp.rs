@@ -50,7 +50,8 @@ impl MlpWorkload {
     }
 
     pub fn size(&self) -> Size {
-        let weights: f64 = self.widths.windows(2).map(|it| it[0] as f64 * it[1] as f64).sum();
+        let weights: f64 =
+            self.widths.array_windows().map(|&[from, to]| from as f64 * to as f64).sum();
         let units: f64 = self.widths.iter().map(|&width| width as f64).sum();
         let (batch, (inputs, outputs)) = (self.batch as f64, self.ends());
         let data = BATCHES as f64 * (inputs as f64 + outputs as f64);

@@ -101,7 +101,7 @@ impl Workload {
 
 /// A network that starts as PyTorch's would.
 pub fn mlp<T: Float>(widths: &[usize], activation: Activation, rng: &mut Rng) -> Mlp<T> {
-    let layers = widths.windows(2).map(|pair| Linear::new(pair[0], pair[1], rng));
+    let layers = widths.array_windows().map(|&[from, to]| Linear::new(from, to, rng));
     Mlp { layers: layers.collect(), activation }
 }
 

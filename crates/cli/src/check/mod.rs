@@ -68,8 +68,8 @@ impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
         let (widths, batch) = (&self.widths, self.batch as usize);
         let weights = widths
-            .windows(2)
-            .map(|pair| pair[0].saturating_mul(pair[1]))
+            .array_windows()
+            .map(|&[from, to]| from.saturating_mul(to))
             .fold(0, usize::saturating_add);
         ensure!(weights <= MOST_NUMBERS, "a check takes at most {MOST_NUMBERS} weights");
         ensure!(

@@ -46,7 +46,7 @@ pub(super) fn tidy(text: &str) -> String {
 /// The form in which two names or labels count as the same.
 pub(super) fn folded(text: &str) -> String {
     let text = tidy(text);
-    let unquoted = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let unquoted = text.strip_circumfix('\'', '\'');
     let mut text = unquoted.unwrap_or(&text).to_lowercase();
     if text.len() > 1 && text.ends_with('.') {
         text.pop();

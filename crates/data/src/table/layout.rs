@@ -32,7 +32,7 @@ pub(super) fn delimiter(sample: &str) -> u8 {
         return b';';
     }
     // A tie goes to the later one: cells often hold commas, and seldom tabs.
-    let scores = [b',', b'|', b';', b'\t'].map(|d| (usual_width(&rows_of(sample, d)).0, d));
+    let scores = b",|;\t".map(|d| (usual_width(&rows_of(sample, d)).0, d));
     let best = scores.into_iter().filter(|&(rows, _)| rows > 0).max_by_key(|&(rows, _)| rows);
     best.map_or(b',', |(_, delimiter)| delimiter)
 }
@@ -149,7 +149,7 @@ impl Body {
     /// Whether the row is a header such as `0,1,2,label` or `country,2019,2020`.
     fn numbers_its_columns(&self, row: &Row) -> bool {
         let numbers = self.numbers(row).unwrap_or_default();
-        let steps: Vec<f64> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let steps: Vec<f64> = numbers.array_windows().map(|[last, next]| next - last).collect();
         match steps[..] {
             [] => false,
             [step] => step == 1.0 && row.filled().count() > 2,

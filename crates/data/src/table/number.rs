@@ -80,7 +80,8 @@ fn formatted_number(text: &str, mark: DecimalMark) -> Option<f64> {
     let text = cell::tidy(text).replace(['−', '–'], "-");
     let bare = |text| str::trim_matches(text, ['$', '€', '£', '¥', '₹', ' ']);
     let text = bare(&text);
-    let negated = (text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')))
+    let negated = text
+        .strip_circumfix('(', ')')
         .or_else(|| text.strip_prefix('-'))
         .or_else(|| text.strip_suffix('-'));
     let text = bare(negated.unwrap_or(text));

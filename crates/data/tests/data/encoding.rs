@@ -1,4 +1,6 @@
 use rand::RngExt;
+use std::assert_matches;
+
 use tapegrad_autodiff::seeded;
 use tapegrad_data::{ColumnKind, Table, TableEncoding, Task};
 
@@ -33,7 +35,7 @@ fn only_the_training_rows_are_fitted() {
 
     assert_eq!(encoding.inputs(&test).unwrap().to_vec()[1..], [0.0; 3]);
     let warnings = encoding.warnings(&test).unwrap();
-    assert!(matches!(&warnings[..], [only] if only.contains("line 7") && only.contains("bald")));
+    assert_matches!(&warnings[..], [only] if only.contains("line 7") && only.contains("bald"));
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn reach(start: usize, moves: impl Iterator<Item = (usize, usize)>) -> usize {
 /// to one place twice.
 pub(super) fn are_distinct(moves: impl IntoIterator<Item = (usize, usize)>) -> bool {
     let moving = moves.into_iter().filter(|&(steps, stride)| steps > 0 && stride > 0);
-    let mut moves: SmallVec<[_; 8]> = moving.collect();
+    let mut moves: SmallVec<_, 8> = moving.collect();
     moves.sort_unstable_by_key(|&(_, stride)| stride);
     (0..moves.len()).all(|i| reach(0, moves[..i].iter().copied()) < moves[i].1)
 }
@@ -113,7 +113,7 @@ pub(super) fn instruction(
         return;
     }
 
-    let kept: SmallVec<[_; 8]> = moves(instruction, 0).filter(|&(steps, _)| steps > 0).collect();
+    let kept: SmallVec<_, 8> = moves(instruction, 0).filter(|&(steps, _)| steps > 0).collect();
     let sound = match kind {
         Kind::Map(_) | Kind::Gather { .. } => kept.iter().all(|&(_, stride)| stride > 0),
         Kind::Scatter { .. } => true,

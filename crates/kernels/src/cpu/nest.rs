@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::program::Instruction;
 use crate::threads;
@@ -26,7 +26,7 @@ impl Axis {
 }
 
 /// Loops, the outermost first.
-pub(super) type Nest = SmallVec<[Axis; 4]>;
+pub(super) type Nest = SmallVec<Axis, 4>;
 
 /// Where each operand stands.
 pub(super) struct Pointers<T>(pub [*mut T; OPERANDS]);
@@ -106,8 +106,8 @@ pub(super) fn points(axes: &[Axis]) -> usize {
 }
 
 /// One operand's offset at every point of a nest.
-pub(super) fn offsets(axes: &[Axis], operand: usize) -> SmallVec<[usize; 2]> {
-    axes.iter().fold(smallvec![0], |outer: SmallVec<[usize; 2]>, axis| {
+pub(super) fn offsets(axes: &[Axis], operand: usize) -> SmallVec<usize, 2> {
+    axes.iter().fold(SmallVec::from([0]), |outer: SmallVec<usize, 2>, axis| {
         let along = |start: usize| (0..axis.len).map(move |i| start + i * axis.strides[operand]);
         outer.into_iter().flat_map(along).collect()
     })
@@ -154,7 +154,7 @@ pub(super) fn for_each_sheet<T>(
         // Threads that share a cache line slow each other down.
         let unit = if axis.strides[0] == 1 { 16 } else { 1 };
         threads::split(axis.len, unit, cycles, |part| {
-            let mut axes = SmallVec::<[Axis; 10]>::from_slice(axes);
+            let mut axes = SmallVec::<Axis, 10>::from(axes);
             axes[shared].len = part.len();
             let [outer @ .., rows, cols] = &axes[..] else { unreachable!("a sheet has two loops") };
             for_each(outer, at.step(&axis, part.start), |at| body(&at, rows, cols));

@@ -92,7 +92,7 @@ struct Patch<T> {
 /// The summed loops other than `lanes`: one by strides and the rest by offsets.
 struct Terms {
     depth: Axis,
-    runs: SmallVec<[[usize; 2]; 2]>,
+    runs: SmallVec<[usize; 2], 2>,
 }
 
 /// Takes a vector of terms from `offset` on into `total`, or only the first `count` of them.
@@ -391,7 +391,7 @@ struct TermByTerm<T> {
     /// Takes the first two terms, and each of the others.
     first: Map<T>,
     rest: Map<T>,
-    offsets: SmallVec<[usize; 2]>,
+    offsets: SmallVec<usize, 2>,
 }
 
 impl<T: Element> TermByTerm<T> {

@@ -105,18 +105,12 @@ impl Element for f64 {
     type Packed<S: Simd> = S::f64s;
 }
 
-#[cfg(target_arch = "x86_64")]
-type Baseline = fearless_simd::Sse2;
-#[cfg(target_arch = "aarch64")]
-type Baseline = fearless_simd::Neon;
-#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-type Baseline = fearless_simd::WasmSimd128;
-#[cfg(not(any(
-    target_arch = "x86_64",
-    target_arch = "aarch64",
-    all(target_arch = "wasm32", target_feature = "simd128")
-)))]
-type Baseline = fearless_simd::Fallback;
+type Baseline = cfg_select! {
+    target_arch = "x86_64" => fearless_simd::Sse2,
+    target_arch = "aarch64" => fearless_simd::Neon,
+    all(target_arch = "wasm32", target_feature = "simd128") => fearless_simd::WasmSimd128,
+    _ => fearless_simd::Fallback,
+};
 
 /// A compiled [`Routine`], with the safety contract of its `run`.
 pub(crate) type Entry<Args> = unsafe fn(&Args);

@@ -54,7 +54,7 @@ impl Seat {
 
     fn claim(&self) -> Option<usize> {
         let take = |tasks: u64| any_left(tasks).then_some(tasks + 1);
-        self.tasks.fetch_update(AcqRel, Relaxed, take).ok().map(|tasks| tasks as u32 as usize)
+        self.tasks.try_update(AcqRel, Relaxed, take).ok().map(|tasks| tasks as u32 as usize)
     }
 }
 

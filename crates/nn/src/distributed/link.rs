@@ -107,7 +107,7 @@ impl Link {
     #[cold]
     fn difference(&mut self, own: &str) -> String {
         let ranks = 0..self.size;
-        let intent = |rank| String::from_utf8_lossy(&self.bytes_of(rank, own.into())).into_owned();
+        let intent = |rank| String::from_utf8_lossy_owned(self.bytes_of(rank, own.into()));
         let intents: Vec<String> = ranks.map(intent).collect();
         let differing = intents.iter().enumerate().find_map(|(rank, intent)| {
             let (first, other) = intents[0].lines().zip(intent.lines()).find(|(a, b)| a != b)?;

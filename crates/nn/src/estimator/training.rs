@@ -61,7 +61,7 @@ impl MlpSettings {
     fn network(&self, inputs: usize, outputs: usize) -> Result<Mlp> {
         assert!(!self.hidden.contains(&0), "fit: a width of zero in {:?}", self.hidden);
         let widths = [&[inputs], &self.hidden[..], &[outputs]].concat();
-        let weights: f64 = widths.windows(2).map(|pair| pair[0] as f64 * pair[1] as f64).sum();
+        let weights: f64 = widths.array_windows().map(|&[from, to]| from as f64 * to as f64).sum();
         if weights > MAX_WEIGHTS {
             return Err(EstimatorError::Model(format!(
                 "the widths {widths:?} make {weights:.1e} weights, and the limit is {MAX_WEIGHTS:e}"

@@ -1,5 +1,7 @@
 use std::ops::ControlFlow;
 
+use std::assert_matches;
+
 use tapegrad_autodiff::{Param, Tape, Tensor, tensor};
 use tapegrad_data::Dataset;
 use tapegrad_nn::{Adam, Schedule, Sgd, Stop, TrainError, Trainer};
@@ -97,7 +99,7 @@ fn data_that_is_not_finite_is_an_error() {
     let data = rows(4, 0).map_inputs(|x| x * f64::NAN);
     let mut model = network();
     let history = Trainer::new(Sgd::new(0.1)).fit(&mut model, &data).run(mse);
-    assert!(matches!(history, Err(TrainError::NotFinite { .. })));
+    assert_matches!(history, Err(TrainError::NotFinite { .. }));
     assert_eq!(flat(&model), flat(&network::<f64>()));
 }
 

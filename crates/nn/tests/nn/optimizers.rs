@@ -1,4 +1,6 @@
+use std::assert_matches;
 use tapegrad_autodiff::{Param, Tensor, tensor};
+
 use tapegrad_nn::{
     Adagrad, Adam, AdamW, History, Lbfgs, Module, RmsProp, Schedule, Sgd, Stop, TrainError, Trainer,
 };
@@ -109,7 +111,7 @@ fn lbfgs_backs_away_from_nan_but_refuses_to_start_there() {
         (history, x.value().item())
     };
     assert!((solve(0.5).1 - 0.01).abs() < 1e-8);
-    assert!(matches!(solve(-1.0), (Err(TrainError::NotFinite { .. }), -1.0)));
+    assert_matches!(solve(-1.0), (Err(TrainError::NotFinite { .. }), -1.0));
 }
 
 #[test]

@@ -1,4 +1,6 @@
+use std::assert_matches;
 use tapegrad_autodiff::{Param, Tensor, seeded, tensor};
+
 use tapegrad_nn::{Activation, Adam, Layer, Mlp, Module, Schedule, Sgd, TrainError, Trainer};
 
 use crate::support::*;
@@ -117,7 +119,7 @@ fn a_step_takes_no_gradient_by_another_model() {
     assert!(!trainer.runner().results().has_gradient(b.id()));
     // The same graph, for the other model, must not replay that plan.
     let step = trainer.step(&mut b, |b, tape| tape.param(&a) + tape.param(b).sqrt());
-    assert!(matches!(step, Err(TrainError::NotFinite { .. })));
+    assert_matches!(step, Err(TrainError::NotFinite { .. }));
     assert_eq!(a.value().item(), 0.5);
 }
 

@@ -56,7 +56,7 @@ impl Loops {
             }
         }
         if summed.iter().any(|axis| axis.len == 0) {
-            summed = Nest::from_elem(Axis::UNIT.with_len(0), 1);
+            summed = Nest::from([Axis::UNIT.with_len(0)]);
         }
         let sides = [left, right].map(|side| nest::streamline(side, C));
         Self { sides, batch: nest::streamline(batch, C), summed: nest::streamline(summed, B) }

@@ -34,7 +34,7 @@ const B: usize = 2;
 const D: usize = 3;
 const SAVED: usize = 4;
 
-type Offsets = SmallVec<[usize; 2]>;
+type Offsets = SmallVec<usize, 2>;
 
 pub(super) fn prepare<T: Element>(
     axes: Nest,
@@ -55,7 +55,7 @@ struct Contract<T> {
     ending: Ending,
     epilogue: Option<Applier<T>>,
     /// The routine for each number of rows, from one.
-    strips: SmallVec<[Entry<Job<T>>; 6]>,
+    strips: SmallVec<Entry<Job<T>>, 6>,
     copy: Entry<Transfer<T>>,
     /// Where each run of `k` starts in `A` and `B`, or in one packed chunk of them.
     runs: [Offsets; 2],
@@ -101,7 +101,7 @@ impl<T: Element> Contract<T> {
             Form::Broadcast => {
                 (SmallVec::from(tile::broadcast_strips()), [scheme.chunk_m, scheme.packed_width])
             }
-            Form::Dot => (SmallVec::from_slice(&tile::dot_strips()[..scheme.tile[0]]), [1, 1]),
+            Form::Dot => (SmallVec::from(&tile::dot_strips()[..scheme.tile[0]]), [1, 1]),
             Form::Sparse => (SmallVec::new(), [0, 0]),
         };
         let Scheme { form, n, .. } = scheme;

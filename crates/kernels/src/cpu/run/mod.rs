@@ -39,7 +39,7 @@ type Range = (Address, usize);
 #[derive(Clone)]
 struct Step<T> {
     kernel: Shared<T>,
-    addresses: SmallVec<[Address; OPERANDS]>,
+    addresses: SmallVec<Address, OPERANDS>,
     /// Its place among the program's instructions.
     number: usize,
 }
@@ -211,7 +211,7 @@ impl<T: Element> Run<'_, T> {
                 unsafe {
                     let inputs =
                         inputs.iter().map(|span| std::slice::from_raw_parts(start(span), span.1));
-                    let inputs: SmallVec<[&[T]; 4]> = inputs.collect();
+                    let inputs: SmallVec<&[T], 4> = inputs.collect();
                     let output = std::slice::from_raw_parts_mut(start(output), output.1);
                     self.timed(number, || callee.call(function, &inputs, output));
                 }

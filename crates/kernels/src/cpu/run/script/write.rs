@@ -28,7 +28,7 @@ struct Outline<'a> {
     formula: Formula,
     summed: Nest,
     /// Each operand's offset at each result.
-    offsets: Vec<SmallVec<[usize; 2]>>,
+    offsets: Vec<SmallVec<usize, 2>>,
     addresses: &'a [Address],
     /// The lines of the instructions before it.
     earlier: &'a [Line],
@@ -121,7 +121,8 @@ impl<'a> Outline<'a> {
     fn fit_one_line(&self, results: Range<usize>, dots: Option<[usize; 2]>, lanes: usize) -> bool {
         self.offsets.iter().enumerate().all(|(operand, offsets)| {
             let offsets = &offsets[results.clone()];
-            let move_by = |step: usize| offsets.windows(2).all(|pair| pair[0] + step == pair[1]);
+            let move_by =
+                |step: usize| offsets.array_windows().all(|&[at, next]| at + step == next);
             match dots {
                 _ if operand == 0 => move_by(1),
                 Some([still, _]) if operand == still => move_by(0),
@@ -201,7 +202,7 @@ impl<'a, T> Writer<'a, T> {
         let each = (1..=depth).rev().find(|&each| depth % each == 0 && all_fit(each))?;
         for first in (0..depth).step_by(each) {
             let some = terms.iter().map(|(operand, all)| (*operand, &all[first..first + each]));
-            self.pick(&some.collect::<SmallVec<[_; 2]>>())?;
+            self.pick(&some.collect::<SmallVec<_, 2>>())?;
         }
         // Terms wait for one another.
         self.draft.cycles += 2 * factors * depth;
@@ -220,7 +221,7 @@ impl<'a, T> Writer<'a, T> {
         for term in 0..operands[0].1.len() {
             for (start, &(operand, terms)) in starts.into_iter().zip(operands) {
                 let first = self.outline.addresses[operand].offset + terms[term];
-                let lanes: SmallVec<[_; MAX_LANES]> =
+                let lanes: SmallVec<_, MAX_LANES> =
                     self.offsets(operand).iter().map(|it| first + it - start).collect();
                 self.draft.text.orders.push(Order::new::<T>(&lanes));
             }
