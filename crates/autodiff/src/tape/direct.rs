@@ -31,14 +31,21 @@ pub(crate) struct Values<T> {
     scalars: Vec<T>,
     tensors: Vec<Held<T>>,
     /// The last run's results, whose memory this run takes over in the same order.
-    spare: VecDeque<Tensor<T>>,
+    spare: VecDeque<Box<Tensor<T>>>,
     pub transient: Transient,
 }
 
 struct Held<T> {
-    tensor: Tensor<T>,
+    /// Boxed, since it moves several times in each run.
+    tensor: Box<Tensor<T>>,
     /// Whether it was computed, rather than bound or viewed.
     computed: bool,
+}
+
+impl<T> Held<T> {
+    fn given(tensor: Tensor<T>) -> Self {
+        Self { tensor: Box::new(tensor), computed: false }
+    }
 }
 
 impl<T: Float> Values<T> {
@@ -79,8 +86,7 @@ impl<T: Float> Values<T> {
             self.slots[id as usize] = Slot(slot as u32 - 1);
             while let Some((_, used)) = last_uses.pop_if(|(reader, _)| *reader == id) {
                 let slot = std::mem::replace(&mut self.slots[used as usize], Slot::DROPPED);
-                self.tensors[slot.0 as usize] =
-                    Held { tensor: Tensor::zeros([0]), computed: false };
+                self.tensors[slot.0 as usize] = Held::given(Tensor::zeros([0]));
             }
         }
     }
@@ -95,7 +101,7 @@ impl<T: Float> Values<T> {
         if graph.is_scalar(id) {
             self.scalars[slot] = tensor.item();
         } else {
-            self.tensors[slot] = Held { tensor, computed: false };
+            self.tensors[slot] = Held::given(tensor);
         }
     }
 
@@ -105,7 +111,7 @@ impl<T: Float> Values<T> {
         if graph.is_scalar(id) {
             Tensor::scalar(self.scalars[slot])
         } else {
-            self.tensors[slot].tensor.clone()
+            Tensor::clone(&self.tensors[slot].tensor)
         }
     }
 
@@ -138,11 +144,10 @@ impl<T: Float> Values<T> {
     #[inline(never)]
     fn on_tensors(&mut self, graph: &Graph, bindings: &Bindings<T>, id: Id) -> Held<T> {
         let (work, shape, sources) = (Work::of(graph, id), graph.shape(id), graph.sources(id));
-        let held = |tensor| Held { tensor, computed: false };
         match work {
             Work::Source(Source::Input(slot) | Source::Param(slot)) => {
                 let bound = &bindings.tensors[slot as usize];
-                return held(Tensor::new(
+                return Held::given(Tensor::new(
                     bound.data.clone(),
                     Layout { offset: bound.offset, ..Layout::dense(shape) },
                 ));
@@ -153,20 +158,25 @@ impl<T: Float> Values<T> {
                 return Held { tensor, computed: true };
             }
             Work::Source(Source::Constant(bits)) => {
-                return held(Tensor::scalar(T::of(f64::from_bits(bits))));
+                return Held::given(Tensor::scalar(T::of(f64::from_bits(bits))));
             }
-            Work::Source(Source::Iota) => return held(Tensor::from_fn(shape, |i| T::of(i as f64))),
+            Work::Source(Source::Iota) => {
+                return Held::given(Tensor::from_fn(shape, |i| T::of(i as f64)));
+            }
             Work::Alias | Work::Reshape | Work::View(_) => {
                 let input = self.get(graph, sources[0]);
                 if let Some(layout) = work.as_view(&input.layout, shape) {
-                    return held(Tensor::new(input.data, layout));
+                    return Held::given(Tensor::new(input.data, layout));
                 }
             }
             _ => {}
         }
 
-        let mut tensor =
-            if shape.is_empty() { Tensor::scalar(T::zero()) } else { self.room_for(shape) };
+        let mut tensor = if shape.is_empty() {
+            Box::new(Tensor::scalar(T::zero()))
+        } else {
+            self.room_for(shape)
+        };
         if let Work::Call(function) = work {
             let inputs: SmallVec<_, 3> =
                 sources.iter().map(|&input| self.get(graph, input)).collect();
@@ -187,7 +197,7 @@ impl<T: Float> Values<T> {
                 slices.push(&self.scalars[slot..=slot]);
                 layouts.push(&scalar);
             } else {
-                let Tensor { data, layout, .. } = &self.tensors[slot].tensor;
+                let Tensor { data, layout, .. } = &*self.tensors[slot].tensor;
                 slices.push(data.get(layout.offset..).unwrap_or_default());
                 layouts.push(layout);
             }
@@ -197,11 +207,11 @@ impl<T: Float> Values<T> {
     }
 
     /// A tensor to overwrite. Fresh memory would have to be cleared and paged in.
-    fn room_for(&mut self, shape: &[usize]) -> Tensor<T> {
+    fn room_for(&mut self, shape: &[usize]) -> Box<Tensor<T>> {
         let spare = self
             .spare
             .pop_front()
             .filter(|spare| same(spare.shape(), shape) && spare.data.is_unique());
-        spare.unwrap_or_else(|| Tensor::zeros(shape))
+        spare.unwrap_or_else(|| Box::new(Tensor::zeros(shape)))
     }
 }
