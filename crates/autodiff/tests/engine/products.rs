@@ -95,6 +95,18 @@ fn long_sums_over_a_large_operand_equal_plain_loops() {
     }
 }
 
+/// A turned left factor is packed, here in several chunks of rows for each of several of columns.
+#[test]
+fn products_of_many_packed_chunks_equal_plain_loops() {
+    let rng = &mut seeded(3);
+    for [m, k, n] in [[128, 130, 300], [128, 270, 250]] {
+        let (a, b) =
+            (Tensor::<f64>::randn([k, m], rng).transpose(0, 1), Tensor::randn([k, n], rng));
+        let product = with_threads(1, || Tape::new().input(&a).matmul(&b).value());
+        assert_close(&product, &by_loops(&a, &b));
+    }
+}
+
 #[test]
 fn an_update_from_factors_equals_one_from_their_product() {
     let rng = &mut seeded(1);
