@@ -204,7 +204,7 @@ impl<'t, T: Float> Var<'t, T> {
         let geometry = or_refuse(name, Geometry::new(conv, &own, &kernel, true));
         let (reach, places) =
             (or_refuse(name, geometry.window.reach()), std::array::from_fn(|i| own[2 + i]));
-        let mut padded = Dims::from(&[own[0], kernel[1] * conv.groups]);
+        let mut padded = Dims::from([own[0], kernel[1] * conv.groups]);
         for i in 0..N {
             let len =
                 places[i].saturating_sub(1).saturating_mul(conv.stride[i]).saturating_add(reach[i]);

@@ -6,26 +6,11 @@ use tapegrad_kernels::{Dims, Operand};
 
 use super::shape::count;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub shape: Dims,
     pub strides: Dims,
     pub offset: usize,
-}
-
-impl Clone for Layout {
-    /// The derived one would push the numbers one by one.
-    #[inline(always)]
-    fn clone(&self) -> Self {
-        let copy = |dims: &Dims| match dims.spilled() {
-            true => dims.clone(),
-            false => Dims::inline_with_length(
-                std::array::from_fn(|i| dims.get(i).copied().unwrap_or(0)),
-                dims.len(),
-            ),
-        };
-        Self { shape: copy(&self.shape), strides: copy(&self.strides), offset: self.offset }
-    }
 }
 
 impl Layout {

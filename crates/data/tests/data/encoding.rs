@@ -1,6 +1,6 @@
-use rand::RngExt;
 use std::assert_matches;
 
+use rand::RngExt;
 use tapegrad_autodiff::seeded;
 use tapegrad_data::{ColumnKind, Table, TableEncoding, Task};
 

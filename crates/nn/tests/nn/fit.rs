@@ -1,6 +1,5 @@
-use std::ops::ControlFlow;
-
 use std::assert_matches;
+use std::ops::ControlFlow;
 
 use tapegrad_autodiff::{Param, Tape, Tensor, tensor};
 use tapegrad_data::Dataset;

@@ -1,6 +1,6 @@
 use std::assert_matches;
-use tapegrad_autodiff::{Param, Tensor, tensor};
 
+use tapegrad_autodiff::{Param, Tensor, tensor};
 use tapegrad_nn::{
     Adagrad, Adam, AdamW, History, Lbfgs, Module, RmsProp, Schedule, Sgd, Stop, TrainError, Trainer,
 };

@@ -1,6 +1,6 @@
 use std::assert_matches;
-use tapegrad_autodiff::{Param, Tensor, seeded, tensor};
 
+use tapegrad_autodiff::{Param, Tensor, seeded, tensor};
 use tapegrad_nn::{Activation, Adam, Layer, Mlp, Module, Schedule, Sgd, TrainError, Trainer};
 
 use crate::support::*;
