@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::scheme::DEEPEST_SCATTERED;
 use super::{A, B, C, D, sparse, tile};
 use crate::cpu::nest::{self, Axis, Nest};
 use crate::simd;
@@ -151,8 +152,9 @@ impl Loops {
                 };
                 let scatter = if packs_c(&m, &n, lanes) {
                     // An addend that lies like the result is copied in as well.
-                    let copies =
-                        (1.5 + f64::from(n.strides[D] > 1)) * (runs * depth / 512.0).max(1.0);
+                    let chunk = if lies_across(&m) { DEEPEST_SCATTERED } else { 512 };
+                    let chunks = (runs * depth / chunk as f64).max(1.0);
+                    let copies = (1.5 + f64::from(n.strides[D] > 1)) * chunks;
                     copies * turning(m.len, n.len, lanes)
                 } else if strided(&n, C) {
                     2.0 * rows * cols
@@ -204,6 +206,11 @@ impl Loops {
 
 pub(super) fn strided(axis: &Axis, operand: usize) -> bool {
     axis.len > 1 && axis.strides[operand] != 1
+}
+
+/// Whether `A` has several strips of rows, and those lie side by side in memory.
+pub(super) fn lies_across(m: &Axis) -> bool {
+    m.len > 6 && m.strides[A] == 1
 }
 
 /// Whether broadcast tiles had better write to scratch memory than number by number.

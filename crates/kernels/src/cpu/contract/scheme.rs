@@ -1,6 +1,6 @@
 //! Chooses how to compute a contraction, from its shape and strides alone.
 
-use super::choice::{Choice, Form, Loops, aligns, packs_c, strided};
+use super::choice::{Choice, Form, Loops, aligns, lies_across, packs_c, strided};
 use super::{A, B, sparse};
 use crate::cpu::nest::{self, Axis, Nest};
 use crate::simd;
@@ -12,8 +12,9 @@ const L2_BYTES: usize = 256 << 10;
 
 /// The most steps of a sum that a broadcast tile takes before it adds to the result.
 const DEEPEST: usize = 1200;
-/// The same if `A` is packed anew for each chunk of columns, which had then better be wide.
-const DEEPEST_PACKED: usize = 256;
+/// The same if each step reads cache lines of its own, of `A` or of `B`. The next tile wants them
+/// or their neighbours, so they must stay in the first cache until then.
+pub(super) const DEEPEST_SCATTERED: usize = 112;
 /// What it costs to set up a fringe.
 const FRINGE_CYCLES: usize = 600;
 
@@ -190,24 +191,26 @@ impl Scheme {
             (k.len >= 32 && (bytes >= 1024 || bytes.is_multiple_of(512)))
                 || (k.len > 8 && bytes.is_multiple_of(4096))
         };
-        // Narrow tiles wait longer for loads that cross a line, so a copy pays sooner.
-        let repays = m.len >= if simd::is_roomy() { 200 } else { 48 };
-        let straddles = k.len >= 32 && repays && !k.strides[B].is_multiple_of(lanes);
+        let depth = k.len * nest::points(&self.runs);
+        let has_large_b = n.len > self.panel && n.len * depth * size > 6 * L1_BYTES;
+        // Narrow tiles wait longer for each line, so a copy that fills whole lines pays sooner.
+        let repays = k.len >= 32 && m.len >= if simd::is_roomy() { 200 } else { 48 };
+        let wastes_lines = !k.strides[B].is_multiple_of(lanes) || has_large_b;
         self.pack_a =
-            m.strides[A] == 1 && n.len >= 6 * self.panel && m.len >= 24 && crowds(k.strides[A]);
-        self.pack_b = strided(&n, B) || (m.len >= 48 && crowds(k.strides[B])) || straddles;
+            lies_across(&m) && n.len >= 6 * self.panel && m.len >= 24 && crowds(k.strides[A]);
+        self.pack_b =
+            strided(&n, B) || (m.len >= 48 && crowds(k.strides[B])) || (repays && wastes_lines);
         self.pack_c = packs_c(&m, &n, lanes);
 
-        let depth = k.len * nest::points(&self.runs);
+        let scatters_b = has_large_b && !self.pack_b && !self.pack_c;
         match m.len {
+            ..=3 if scatters_b && n.len * size >= 1024 => (32, usize::MAX),
+            _ if scatters_b || lies_across(&m) => (DEEPEST_SCATTERED, L2_BYTES),
             _ if !self.pack_b && n.len * depth * size <= 6 * L1_BYTES => (DEEPEST, usize::MAX),
-            ..=6 if !self.pack_b && n.len * size >= 1024 => (32, usize::MAX),
             // With little of `A`, keep a panel of `B` in the first cache and sweep `A` past it.
-            _ if !self.pack_a && m.len * depth.min(512) * size <= 4 * L1_BYTES => {
-                (DEEPEST, L1_BYTES)
-            }
+            _ if m.len * depth.min(512) * size <= 4 * L1_BYTES => (DEEPEST, L1_BYTES),
             // Otherwise keep a strip of `A` there and sweep a wide chunk of `B` from the second.
-            _ => (if self.pack_a { DEEPEST_PACKED } else { DEEPEST }, L2_BYTES),
+            _ => (DEEPEST, L2_BYTES),
         }
     }
 
