@@ -3,7 +3,7 @@
 use tapegrad_kernels::Float;
 
 use super::sweep::sweep;
-use crate::graph::Id;
+use crate::graph::{Id, Op};
 use crate::tape::{Operand, Param, ParamId, Tape, Var};
 
 /// What a derivative can be taken by: a [`Var`], be it an input or an intermediate, or a `&Param`.
@@ -145,6 +145,8 @@ pub(super) fn pull_back<'t, T: Float>(
     let reached = sweep_all_leaves(tape, seeds, &ids, |number| by[number].param_id());
     for (gradient, id) in reached.into_iter().zip(ids) {
         gradients.push(match gradient {
+            // A crop may compute past such a node, and a derivative by it must still find it.
+            Some(gradient) if matches!(gradient.parts().0, Op::Assemble(_)) => gradient.fresh(),
             Some(gradient) => gradient,
             None => tape.zeros(tape.var(id).shape()),
         });

@@ -22,9 +22,8 @@ impl<T: Float> External<T> for ReverseRows {
     fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]) {
         let row = Slab::around(shapes[0].len() - 1, &shapes[0]);
         fill_each(output, row.len, row.len, |number, out, _: &mut ()| {
-            out.iter_mut()
-                .zip(row.of(inputs[0], number).iter().rev())
-                .for_each(|(to, &it)| *to = it);
+            out.copy_from_slice(row.of(inputs[0], number));
+            out.reverse();
         });
     }
 
@@ -41,11 +40,16 @@ impl<T: Float> Var<'_, T> {
         for axis in axes_of("flip", axes, &own) {
             self = match axis + 1 == own.len() {
                 true => tape.external(Op::Call, Arc::new(ReverseRows), &[self], &own),
-                false => {
-                    self.take(axis, tape.constant(own[axis] as f64 - 1.0) - tape.arange(own[axis]))
-                }
+                false => self.reversed(axis),
             };
         }
         self
+    }
+
+    /// Reverses one axis by a gather.
+    #[track_caller]
+    pub(super) fn reversed(self, axis: usize) -> Self {
+        let (len, tape) = (self.shape()[axis], self.tape);
+        self.take(axis, tape.constant(len as f64 - 1.0) - tape.arange(len))
     }
 }

@@ -9,7 +9,7 @@ use crate::graph::{Op, Reduction, Reindex, Step};
 use crate::tape::{Operand, Tape, Var};
 use crate::tensor::shape::{checked_count, count, or_refuse, same, stretches_to};
 
-fn view_of<T: Float>(node: Var<'_, T>, input: usize) -> Reindex {
+pub(super) fn view_of<T: Float>(node: Var<'_, T>, input: usize) -> Reindex {
     node.tape.with_graph(|graph| graph.views(node.id)[input].clone())
 }
 
@@ -25,7 +25,7 @@ pub(super) fn view_rule<'t, T: Float>(it: &Context<'_, 't, T>) -> Gradient<'t, T
 }
 
 pub(super) fn assemble_rule<'t, T: Float>(input: usize, it: &Context<'_, 't, T>) -> Var<'t, T> {
-    it.upstream.view("view", view_of(it.output, input), &it.inputs[input].shape())
+    it.upstream.crop("view", view_of(it.output, input), &it.inputs[input].shape())
 }
 
 impl<T: Float> Tape<T> {

@@ -2,6 +2,7 @@
 
 mod batching;
 mod checkpoints;
+mod convolutions;
 mod custom_ops;
 mod edges;
 mod growth;

@@ -99,7 +99,7 @@ fn long_sums_over_a_large_operand_equal_plain_loops() {
 #[test]
 fn products_of_many_packed_chunks_equal_plain_loops() {
     let rng = &mut seeded(3);
-    for [m, k, n] in [[128, 130, 300], [128, 270, 250]] {
+    for [m, k, n] in [[128, 100, 400], [128, 270, 380]] {
         let (a, b) =
             (Tensor::<f64>::randn([k, m], rng).transpose(0, 1), Tensor::randn([k, n], rng));
         let product = with_threads(1, || Tape::new().input(&a).matmul(&b).value());

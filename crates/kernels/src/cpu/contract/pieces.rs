@@ -30,9 +30,9 @@ impl<T: Element> InPieces<T> {
         let large = if len_of(A) > len_of(B) { A } else { B };
         let outermost = (0..axes.len()).max_by_key(|&i| axes[i].strides[large])?;
         let (long, results) = (axes[outermost], len_of(C).next_multiple_of(16));
-        // The partial sums must stay small beside the operand.
-        let most =
-            (len_of(large) * size_of::<T>() / PIECE_BYTES).min(len_of(large) / (4 * results));
+        // The partial sums must stay small beside the operand, whose windows may overlap.
+        let held = len_of(large).min(long.len * long.strides[large]);
+        let most = (held * size_of::<T>() / PIECE_BYTES).min(held / (4 * results));
         let most = most.min(long.len / 32);
         if long.strides[C] > 0 || most < 2 {
             return None;

@@ -198,17 +198,22 @@ impl Scheme {
         let wastes_lines = !k.strides[B].is_multiple_of(lanes) || has_large_b;
         self.pack_a =
             lies_across(&m) && n.len >= 6 * self.panel && m.len >= 24 && crowds(k.strides[A]);
-        self.pack_b =
-            strided(&n, B) || (m.len >= 48 && crowds(k.strides[B])) || (repays && wastes_lines);
+        // The runs of a convolution read the same lines again, so a copy finds them in cache.
+        let has_runs = !self.runs.is_empty();
+        let collides = k.len > 8 && (k.strides[B] * size).is_multiple_of(4096);
+        self.pack_b = strided(&n, B)
+            || (m.len >= 48 && crowds(k.strides[B]))
+            || (m.len >= 16 && has_runs && collides)
+            || (repays && wastes_lines);
         self.pack_c = packs_c(&m, &n, lanes);
 
-        let scatters_b = has_large_b && !self.pack_b && !self.pack_c;
+        let scatters_b = has_large_b && !self.pack_b && !self.pack_c && !has_runs;
         match m.len {
             ..=3 if scatters_b && n.len * size >= 1024 => (32, usize::MAX),
             _ if scatters_b || lies_across(&m) => (DEEPEST_SCATTERED, L2_BYTES),
             _ if !self.pack_b && n.len * depth * size <= 6 * L1_BYTES => (DEEPEST, usize::MAX),
             // With little of `A`, keep a panel of `B` in the first cache and sweep `A` past it.
-            _ if m.len * depth.min(512) * size <= 4 * L1_BYTES => (DEEPEST, L1_BYTES),
+            _ if !has_runs && m.len * depth.min(512) * size <= 4 * L1_BYTES => (DEEPEST, L1_BYTES),
             // Otherwise keep a strip of `A` there and sweep a wide chunk of `B` from the second.
             _ => (DEEPEST, L2_BYTES),
         }
@@ -224,6 +229,6 @@ impl Scheme {
         let deepest = 2 * L1_BYTES / size / m.len.min(n.len).clamp(4, 8);
         let is_one_chunk = m.len <= self.chunk_m && k.len <= deepest && self.runs.is_empty();
         let reuses_b = (!self.pack_a || is_one_chunk) && !self.pack_b && m.len > self.tile[0];
-        (deepest, if reuses_b { L1_BYTES } else { L2_BYTES })
+        (deepest, if reuses_b && self.runs.is_empty() { L1_BYTES } else { L2_BYTES })
     }
 }

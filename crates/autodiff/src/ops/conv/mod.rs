@@ -1,5 +1,7 @@
 //! Convolution: the contraction of a weight with a view of the input's windows.
 
+mod turned;
+
 use tapegrad_kernels::{Dims, Float};
 
 use super::window::{PerAxis, Window};
@@ -224,10 +226,10 @@ impl<'t, T: Float> Var<'t, T> {
             .collect();
         let weight = weight.reshape(geometry.weight_shape());
         let windows = self.reshape(grouped).contract(name, weight, Pattern { a, b, out });
-        let mut image = self.tape.assemble(name, &[windows], &[view], &padded);
-        for (axis, width) in (2_usize..).zip(conv.padding).filter(|&(_, width)| width > 0) {
-            image = image.narrow(axis, width, padded[axis] - 2 * width);
+        let (mut crop, mut shape) = (Reindex::identity(N + 2), padded.clone());
+        for (axis, width) in (2..).zip(conv.padding) {
+            (crop.start[axis], shape[axis]) = (width, padded[axis] - 2 * width);
         }
-        image
+        self.tape.assemble(name, &[windows], &[view], &padded).crop(name, crop, &shape)
     }
 }
