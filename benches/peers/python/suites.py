@@ -1,14 +1,13 @@
 """What each suite measures. Figures go into `results` as they come."""
 
-import math
 from contextlib import ExitStack
 from functools import cache, partial
-from operator import itemgetter
 from pathlib import Path
 
 import programs
 import timing
 import workloads
+from race import Race
 from timing import CORE_COUNTS, EAGER_PEERS, FAR_BEHIND, MLP_ONLY_PEERS, PEERS, RUST_PEERS, Worker
 from workloads import PREDICTION, RATE
 
@@ -18,8 +17,6 @@ SMALLEST_WORKLOAD = "1-1:relu:mse:sgd:1"
 SCALAR_NODES = 1_000_000
 HOPELESS_TO_COMPILE = 5
 NOISE = 1.3
-
-microseconds = itemgetter("microseconds")
 
 
 class Suites:
@@ -46,64 +43,37 @@ class Suites:
             worker.train(workload, self.file, RATE)
             worker.run(1)
 
-    def time_peers(self, workload: str, peers: list[str], spare_compiling: bool = False) -> None:
-        if not (peers := self.peers_for(workload, peers)):
-            return
-        fresh, timed = {peer: {} for peer in peers}, []
-
-        def fastest(rivals: list[str]) -> float:
-            return microseconds(timing.best(fresh, rivals) or {"microseconds": math.inf})
-
-        def to_beat(peer: str) -> float:
-            # Direct runs are compared with the best eager peer, so that one needs an exact figure.
-            in_direct = workload in workloads.DIRECT and peer in EAGER_PEERS
-            return fastest(EAGER_PEERS if in_direct else PEERS)
-
+    def time_steps(self, workload: str, mode: str, peers: list[str], spare_compiling=False) -> dict:
+        peers = self.peers_for(workload, peers)
+        race = Race(peers)
         workloads.write(workload, self.file)
-        for worker in self.workers(peers):
+        for worker in (workers := self.workers(peers)):
             peer = worker.peer
-            if spare_compiling and peer == "torch-compile" and fresh.get("torch"):
-                if fastest(["torch"]) > HOPELESS_TO_COMPILE * fastest(PEERS):
+            if spare_compiling and peer == "torch-compile" and race.cells.get("torch"):
+                if race.fastest(["torch"]) > HOPELESS_TO_COMPILE * race.fastest(peers):
                     continue
             if worker.train(workload, self.file, RATE):
-                limit = min(FAR_BEHIND * to_beat(peer), NOISE * fastest([peer]))
-                fresh[peer][worker.cores] = worker.measure(limit)
-                timed.append(worker)
-        # A slow spell of the machine must not decide the time to beat: the leaders run again.
-        for worker in timed:
-            cells, cores = fresh[worker.peer], worker.cores
-            if microseconds(cells[cores]) <= min(
-                NOISE * to_beat(worker.peer), fastest([worker.peer])
-            ):
-                cells[cores] = min(cells[cores], worker.measure(), key=microseconds)
-            worker.ask("drop")
-        self.row(workload).update(fresh)
-
-    def time_tapegrad(self, workload: str, mode: str) -> None:
+                limit = min(FAR_BEHIND * race.fastest(peers), NOISE * race.fastest([peer]))
+                race.enter(peer, worker.cores, worker.measure, limit)
         if "tapegrad" in self.contenders:
-            measure = partial(timing.measure_tapegrad, mode, workload)
-            cells = {cores: measure(cores) for cores in CORE_COUNTS}
-            cores = min(cells, key=lambda cores: microseconds(cells[cores]))
-            cells[cores] = min(cells[cores], measure(cores), key=microseconds)
-            self.row(workload)[mode] = cells
+            for cores in CORE_COUNTS:
+                race.enter(mode, cores, partial(timing.measure_tapegrad, mode, workload, cores))
+        row = self.results.setdefault("steps", {}).setdefault(workload, {})
+        row.update(race.finish())
+        for worker in workers:
+            worker.ask("drop")
+        return row
 
-    def row(self, workload: str) -> dict:
-        return self.results.setdefault("steps", {}).setdefault(workload, {})
+    def table(self, workload: str) -> dict:
+        return self.time_steps(workload, "tapegrad", PEERS)
 
-    def side_by_side(self, workload: str, spare_compiling: bool = False) -> dict:
-        self.time_peers(workload, PEERS, spare_compiling)
-        self.time_tapegrad(workload, "tapegrad")
-        return self.row(workload)
-
-    table = models = side_by_side
+    models = table
 
     def random(self, workload: str) -> dict:
-        return self.side_by_side(workload, spare_compiling=True)
+        return self.time_steps(workload, "tapegrad", PEERS, spare_compiling=True)
 
     def direct(self, workload: str) -> dict:
-        self.time_peers(workload, [peer for peer in EAGER_PEERS if peer not in self.row(workload)])
-        self.time_tapegrad(workload, "tapegrad-direct")
-        return self.row(workload)
+        return self.time_steps(workload, "tapegrad-direct", EAGER_PEERS)
 
     def same_work(self, workload: str) -> None:
         def losses(peer: str, rate: float) -> list[float] | None:
@@ -139,9 +109,9 @@ class Suites:
 
     def extras(self, task: str) -> dict:
         row = self.results.setdefault("extras", {}).setdefault(task, {})
-        if "tapegrad" in self.contenders:
-            row["tapegrad"] = {2: timing.measure_tapegrad_extra(task)}
         if task == "scalar-graph":
+            if "tapegrad" in self.contenders:
+                row["tapegrad"] = {1: timing.measure_tapegrad_extra(task)}
             if "torch" in self.contenders:
                 with Worker("torch", 1) as worker:
                     seconds = float(worker.ask(task, SCALAR_NODES)[0])
@@ -152,9 +122,11 @@ class Suites:
             "predict": (RUST_PEERS, task, PREDICTION, self.file),
             "cancer-fit": (["sklearn"], task),
         }[task]
-        peers = [peer for peer in peers if peer in self.contenders]
-        row.update({peer: {} for peer in peers})
-        for worker in self.workers(peers):
+        race = Race([peer for peer in peers if peer in self.contenders])
+        for worker in self.workers(race.peers):
             worker.ask(*request)
-            row[worker.peer][worker.cores] = worker.measure()
+            race.enter(worker.peer, worker.cores, worker.measure)
+        if "tapegrad" in self.contenders:
+            race.enter("tapegrad", 2, partial(timing.measure_tapegrad_extra, task))
+        row.update(race.finish())
         return row
