@@ -31,10 +31,20 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
         // SAFETY: each row reads and writes `cols.len` numbers of a contiguous operand and one of
         // a constant one.
         unsafe {
-            let (Pointers(mut at), rows, cols) = (*sheet.at, *sheet.rows, *sheet.cols);
+            let (Pointers(mut at), mut rows, mut cols) = (*sheet.at, *sheet.rows, *sheet.cols);
             let one = V::splat(T::one());
+            let [mut to_step, mut steps @ .., _] = cols.strides.map(|stride| stride * V::LANES);
+            // Rows of one vector, as in pooling, are walked as one long row with gaps.
+            let moves_alike = |i: usize| (cols.strides[i] == 0) == (rows.strides[i] == 0);
+            if cols.len == V::LANES
+                && rows.strides[0] >= V::LANES
+                && (1..=E::SOURCES).all(moves_alike)
+            {
+                [to_step, steps[0], steps[1], steps[2], _] = rows.strides;
+                (cols.len, rows.len) = (rows.len * V::LANES, 1);
+            }
             // A constant source is read from a vector of copies, so one loop serves all cases.
-            let (mut copies, steps) = ([one; 3], [1, 2, 3].map(|i| cols.strides[i] * V::LANES));
+            let mut copies = [one; 3];
             for _ in 0..rows.len {
                 let (mut to, mut from) = (at[0], [at[1], at[2], at[3]]);
                 for i in 0..E::SOURCES {
@@ -48,12 +58,12 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
                 while left >= 2 * V::LANES {
                     for i in 0..E::SOURCES {
                         (sources[i], next[i]) = (V::load(from[i]), V::load(from[i].add(steps[i])));
-                        from[i] = from[i].add(2 * steps[i]);
+                        from[i] = from[i].wrapping_add(2 * steps[i]);
                     }
                     let results = (E::evaluate(sources), E::evaluate(next));
                     results.0.store(to);
-                    results.1.store(to.add(V::LANES));
-                    (to, left) = (to.add(2 * V::LANES), left - 2 * V::LANES);
+                    results.1.store(to.add(to_step));
+                    (to, left) = (to.wrapping_add(2 * to_step), left - 2 * V::LANES);
                 }
                 while left > 0 {
                     let count = left.min(V::LANES);
@@ -63,7 +73,7 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
                         from[i] = from[i].wrapping_add(steps[i]);
                     }
                     E::evaluate(sources).store_first(to, count);
-                    (to, left) = (to.add(count), left - count);
+                    (to, left) = (to.wrapping_add(to_step), left - count);
                 }
                 at = Pointers(at).step(&rows, 1).0;
             }

@@ -126,7 +126,8 @@ fn scaled_exp<V: Vector>(x: V, shift: f64) -> V {
     let half = n.mul_add(x.constant(0.5), rounder(x, 1));
     let rest = (rounded - half) + (rounder(x, 1) + x.constant(shift));
     let scale = half.bits_to_exponent();
-    p.mul_add(scale, scale) * rest.bits_to_exponent()
+    // A product that underflows is slow, and masked scores are full of those.
+    p.mul_add(scale, scale) * rest.bits_to_exponent().zero_where(x.lt(x.constant(-limit)))
 }
 
 #[inline(always)]
