@@ -53,13 +53,9 @@ impl<'t, T: Float> Var<'t, T> {
     /// The mean softmax cross-entropy of logits of shape `[.., classes]`, with one label a row.
     #[track_caller]
     pub fn cross_entropy(self, labels: impl Indices<'t, T>) -> Self {
-        let (labels, last, classes) = self.labels(labels.positions());
+        let (labels, last) = self.labels(labels.positions());
         let shifted = self.shifted(last);
-        // Comparing with a few classes fills vectors, which picking by index does not.
-        let right = match classes < 24 {
-            true => labels.eq(self.tape.arange(classes)).mul_or_zero(shifted).sum_keep(last),
-            false => shifted.gather_node(last, labels),
-        };
+        let right = shifted.gather_node(last, labels);
         (shifted.exp().sum_keep(last).ln() - right).mean()
     }
 
@@ -109,10 +105,10 @@ impl<'t, T: Float> Var<'t, T> {
         -settings.weigh(target).mul_or_zero(self.log_softmax(last)).sum_over(last)
     }
 
-    /// The labels, checked and in the shape `[.., 1]`, with the last axis and its length.
+    /// The labels, checked and in the shape `[.., 1]`, with the last axis.
     #[track_caller]
     #[inline]
-    fn labels(self, labels: Positions<'_, 't, T>) -> (Self, usize, usize) {
+    fn labels(self, labels: Positions<'_, 't, T>) -> (Self, usize) {
         const OP: &str = "cross_entropy";
         let mut rows = self.shape().0;
         let last = axis_of(OP, -1, &rows);
@@ -136,7 +132,7 @@ impl<'t, T: Float> Var<'t, T> {
                 labels.checked(OP, classes).reshape(rows)
             }
         };
-        (labels, last, classes)
+        (labels, last)
     }
 
     /// The loss of each row, and how much the row counts in a mean, both of shape `[.., 1]`.
@@ -149,7 +145,7 @@ impl<'t, T: Float> Var<'t, T> {
         let CrossEntropy { ignored, smoothing, .. } = settings;
         check_share("cross_entropy: the smoothing", smoothing);
         // An ignored label need not be a class, so zero stands in for it.
-        let ((labels, last, _), counted) = match labels.positions() {
+        let ((labels, last), counted) = match labels.positions() {
             Positions::Listed(list) => {
                 let counts = |&label: &usize| Some(label) != ignored;
                 let (kept, counted): (Vec<_>, Vec<_>) =

@@ -10,8 +10,8 @@ use super::lower::Work;
 use super::rows::Turned;
 use crate::graph::AxisSet;
 
-/// Fewer predictions than this are as quick one op at a time.
-const LEAST_LEN: usize = 64;
+/// Fewer predictions than this are as quick one op at a time, except in a softmax.
+const LEAST_LEN: usize = 16;
 
 /// A loss, its predictions and its targets.
 type Key = (Loss, [usize; 2]);
@@ -155,7 +155,7 @@ impl<'g> Finder<'_, 'g> {
         let roles = [slope.role, total.role];
         (roles == [Role::Whole; 2] || roles == [Role::Rows, Role::Summed])
             && slope.stage == total.stage
-            && x.len() >= LEAST_LEN
+            && x.len() >= if loss == Loss::Softmax { 1 } else { LEAST_LEN }
             && target.shape == wanted
             && slope.shape == x.shape
             && self.lies_by_rows(target)

@@ -95,8 +95,17 @@ fn sum_in_halves(terms: &[f64]) -> f64 {
 
 fn check_shapes<T: Float>() {
     let rng = &mut seeded(0);
-    let shapes: [&[usize]; 6] =
-        [&[1, 67], &[3, 25], &[37, 131], &[2, 9001], &[7, 5, 29], &[701, 53]];
+    let shapes: [&[usize]; 9] = [
+        &[9, 2],
+        &[2, 10],
+        &[301, 3],
+        &[1, 67],
+        &[3, 25],
+        &[37, 131],
+        &[2, 9001],
+        &[7, 5, 29],
+        &[701, 53],
+    ];
     for loss in [Loss::Squared, Loss::Logistic, Loss::Softmax] {
         for shape in shapes {
             let case = Case::new(loss, Tensor::<T>::randn(shape, rng).map(|x| x * T::of(3.0)));
@@ -156,6 +165,10 @@ fn a_fused_loss_does_not_hide_a_nan() {
 fn fused_losses_after_a_layer_equal_direct_runs() {
     let rng = &mut seeded(1);
     for (loss, [rows, cols]) in [
+        (Loss::Softmax, [1, 3]),
+        (Loss::Softmax, [5, 2]),
+        (Loss::Softmax, [1003, 2]),
+        (Loss::Softmax, [64, 10]),
         (Loss::Softmax, [1003, 27]),
         (Loss::Softmax, [45, 33]),
         (Loss::Softmax, [301, 500]),
