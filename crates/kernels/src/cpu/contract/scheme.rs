@@ -186,13 +186,14 @@ impl Scheme {
     fn fit_broadcast(&mut self, size: usize, lanes: usize) -> (usize, usize) {
         let Self { m, n, k, .. } = *self;
         // Steps of many lines, or of a power of two, crowd a few sets of the cache.
+        let collides = |step: usize| k.len > 8 && (step * size).is_multiple_of(4096);
         let crowds = |step: usize| {
             let bytes = step * size;
-            (k.len >= 32 && (bytes >= 1024 || bytes.is_multiple_of(512)))
-                || (k.len > 8 && bytes.is_multiple_of(4096))
+            (k.len >= 32 && (bytes >= 1024 || bytes.is_multiple_of(512))) || collides(step)
         };
         let depth = k.len * nest::points(&self.runs);
-        let has_large_b = n.len > self.panel && n.len * depth * size > 6 * L1_BYTES;
+        let has_small_b = n.len * depth * size <= 6 * L1_BYTES;
+        let has_large_b = n.len > self.panel && !has_small_b;
         // Narrow tiles wait longer for each line, so a copy that fills whole lines pays sooner.
         let repays = k.len >= 32 && m.len >= if simd::is_roomy() { 200 } else { 48 };
         let wastes_lines = !k.strides[B].is_multiple_of(lanes) || has_large_b;
@@ -200,10 +201,9 @@ impl Scheme {
             lies_across(&m) && n.len >= 6 * self.panel && m.len >= 24 && crowds(k.strides[A]);
         // The runs of a convolution read the same lines again, so a copy finds them in cache.
         let has_runs = !self.runs.is_empty();
-        let collides = k.len > 8 && (k.strides[B] * size).is_multiple_of(4096);
         self.pack_b = strided(&n, B)
             || (m.len >= 48 && crowds(k.strides[B]))
-            || (m.len >= 16 && has_runs && collides)
+            || (m.len >= 16 && has_runs && collides(k.strides[B]))
             || (repays && wastes_lines);
         self.pack_c = packs_c(&m, &n, lanes);
 
@@ -211,7 +211,7 @@ impl Scheme {
         match m.len {
             ..=3 if scatters_b && n.len * size >= 1024 => (32, usize::MAX),
             _ if scatters_b || lies_across(&m) => (DEEPEST_SCATTERED, L2_BYTES),
-            _ if !self.pack_b && n.len * depth * size <= 6 * L1_BYTES => (DEEPEST, usize::MAX),
+            _ if !self.pack_b && has_small_b => (DEEPEST, usize::MAX),
             // With little of `A`, keep a panel of `B` in the first cache and sweep `A` past it.
             _ if !has_runs && m.len * depth.min(512) * size <= 4 * L1_BYTES => (DEEPEST, L1_BYTES),
             // Otherwise keep a strip of `A` there and sweep a wide chunk of `B` from the second.
