@@ -148,11 +148,11 @@ def extras(results: dict) -> str:
 
 
 def blocks(results: dict) -> dict[str, str]:
-    steps = results.get("steps", {})
+    steps, direct = results.get("tapegrad", {}), results.get("tapegrad-direct", {})
     found = {
         "machine": results.get("machine"),
         "table": timings(steps, workloads.TABLE),
-        "direct": timings(steps, workloads.DIRECT, "tapegrad-direct", EAGER_PEERS),
+        "direct": timings(direct, workloads.DIRECT, "tapegrad-direct", EAGER_PEERS),
         "models": timings(steps, workloads.MODELS),
         "random": timings(steps, dict.fromkeys(workloads.random_mlps(), 1.0)),
     }
@@ -179,7 +179,7 @@ def write(results: dict, docs: Path, shown: list[str]) -> None:
         text = f"{before}{opening}\n{body}\n{closing}{after}"
     page.write_text(text, encoding="utf-8")
 
-    rows = {name: results.get("steps", {}).get(name, {}) for name in workloads.TABLE}
+    rows = {name: results.get("tapegrad", {}).get(name, {}) for name in workloads.TABLE}
     bars = [
         chart.Bar(name, NAMES[best(row, PEERS)["by"]], speed_up(row), workloads.TABLE[name])
         for name, row in rows.items()

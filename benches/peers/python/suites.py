@@ -58,7 +58,8 @@ class Suites:
         if "tapegrad" in self.contenders:
             for cores in CORE_COUNTS:
                 race.enter(mode, cores, partial(timing.measure_tapegrad, mode, workload, cores))
-        row = self.results.setdefault("steps", {}).setdefault(workload, {})
+        # Each mode keeps its own peers' times, so that both sides of a ratio are from one race.
+        row = self.results.setdefault(mode, {}).setdefault(workload, {})
         row.update(race.finish())
         for worker in workers:
             worker.ask("drop")
