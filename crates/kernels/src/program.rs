@@ -105,6 +105,8 @@ pub enum Formula {
     Chain(Unary),
     /// `a · b + c`.
     MulAdd,
+    /// The same, but zero beats NaN in the product.
+    MulOrZeroAdd,
     /// `f(a, b) · c` for a function that [is a factor](Binary::is_factor). Zero beats NaN in the product.
     Times(Binary),
 }

@@ -47,9 +47,8 @@ pub(super) fn thin_factors(graph: &Graph, gradient: Id) -> Option<[Id; 2]> {
         && (a.len(), b.len(), (a | b).len()) == (2, 2, 3)
         && !out.contains(first_labels[0]?);
     let terms = *graph.shape(left).first()?;
-    let is_thin = (1..=16).contains(&terms)
-        && cols >= 8
-        && rows * cols >= (4 * terms * (rows + cols)).max(2048);
+    let least_len = || (4 * terms * (rows + cols)).max((128 * terms * terms).min(2048));
+    let is_thin = (1..=16).contains(&terms) && cols >= 8 && rows * cols >= least_len();
     (is_outer && is_thin).then_some(if a.0 < b.0 { [left, right] } else { [right, left] })
 }
 

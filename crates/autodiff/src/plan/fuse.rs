@@ -72,6 +72,10 @@ fn merge<'g>(
         {
             with(Work::Map(Formula::MulAdd), &[*other], outer.node)
         }
+        (
+            Work::Map(Formula::Binary(Binary::MulOrZero)),
+            Work::Map(Formula::Binary(Binary::Add)),
+        ) if same_shape => with(Work::Map(Formula::MulOrZeroAdd), &[*other], outer.node),
         (Work::Map(_), Work::Map(Formula::Binary(Binary::MulOrZero))) if same_shape => {
             with(Work::Map(Formula::Times(factor(inner)?)), &[*other], outer.node)
         }

@@ -70,7 +70,7 @@ fn describe(kind: Kind, extents: &[usize]) -> String {
         Kind::Map(Formula::Binary(function)) => function.name().to_owned(),
         Kind::Map(Formula::Chain(function)) => format!("× {}′", function.name()),
         Kind::Map(Formula::Times(function)) => format!("× {}", function.name()),
-
+        Kind::Map(Formula::MulOrZeroAdd) => "mul_or_zero + addend".to_owned(),
         Kind::Map(formula) => format!("{formula:?}").to_lowercase(),
         Kind::Reduce(fold) => format!("{fold:?}").to_lowercase(),
         Kind::Contract { addend, epilogue, .. } => {

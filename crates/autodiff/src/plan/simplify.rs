@@ -160,20 +160,45 @@ impl<'g> Simplifier<'g> {
         }
     }
 
+    fn constant(&mut self, value: f64, node: Id) -> usize {
+        self.add(Value::new(Work::Source(Source::Constant(value.to_bits())), [], &[], node))
+    }
+
+    /// A square's slope as `(scale · a) · b`, which can join a sum. That pays if `a` is small, or
+    /// if the scale takes the place of a negation, as in the higher derivatives of `tanh`.
+    fn as_scaled_product(&self, formula: Formula, inputs: &[usize]) -> Option<(f64, [usize; 2])> {
+        use Formula::{Chain, Unary as Function};
+        let first = &self.flow.values[*inputs.first()?];
+        match (formula, first.work) {
+            (Chain(Unary::Square), Work::Map(Function(Unary::Negate))) => {
+                Some((-2.0, [inputs[1], first.inputs[0]]))
+            }
+            (Function(Unary::Negate), Work::Map(Chain(Unary::Square))) => {
+                Some((-2.0, [first.inputs[1], first.inputs[0]]))
+            }
+            (Chain(Unary::Square), _)
+                if first.constant().is_some()
+                    || first.len() < self.flow.values[inputs[1]].len() =>
+            {
+                Some((2.0, [inputs[0], inputs[1]]))
+            }
+            _ => None,
+        }
+    }
+
     /// An elementwise value, at the least shape that its inputs broadcast to.
     fn map(&mut self, mut formula: Formula, mut inputs: SmallVec<usize, 4>, node: Id) -> usize {
+        if let Some((scale, [scaled, other])) = self.as_scaled_product(formula, &inputs) {
+            let scale = self.constant(scale, node);
+            let scaled = self.map(Formula::Binary(Binary::Mul), [scale, scaled][..].into(), node);
+            return self.map(Formula::Binary(Binary::MulOrZero), [scaled, other][..].into(), node);
+        }
         let constants: SmallVec<_, 3> =
             inputs.iter().map(|&input| self.flow.values[input].constant()).collect();
-        let mut constant = |value: f64| {
-            self.add(Value::new(Work::Source(Source::Constant(value.to_bits())), [], &[], node))
-        };
+        let mut constant = |value: f64| self.constant(value, node);
         let ordinary = |value: f64| (value as f32).is_normal();
         match (formula, &constants[..]) {
             (Formula::Unary(Unary::Negate), &[Some(a)]) => return constant(-a),
-            (Formula::Chain(Unary::Square), &[Some(a), ..]) if ordinary(2.0 * a) => {
-                let factors = [constant(2.0 * a), inputs[1]];
-                return self.map(Formula::Binary(Binary::Mul), factors[..].into(), node);
-            }
             (Formula::Binary(Binary::Mul | Binary::MulOrZero), &[a, b]) => match (a, b) {
                 (Some(a), Some(b)) if [a, b, a * b].into_iter().all(ordinary) => {
                     return constant(a * b);

@@ -13,7 +13,7 @@ pub(super) fn sources_of(formula: Formula) -> usize {
         Formula::Zero => 0,
         Formula::Copy | Formula::Unary(_) => 1,
         Formula::Binary(_) => 2,
-        Formula::Chain(_) | Formula::MulAdd | Formula::Times(_) => 3,
+        Formula::Chain(_) | Formula::MulAdd | Formula::MulOrZeroAdd | Formula::Times(_) => 3,
     }
 }
 

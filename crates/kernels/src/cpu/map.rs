@@ -54,15 +54,14 @@ impl<T: Element, E: Expression> Routine<T> for Fill<E> {
                     }
                 }
                 let (mut sources, mut next, mut left) = ([one; 3], [one; 3], cols.len);
-                // Two vectors at a time give the processor independent work to overlap.
                 while left >= 2 * V::LANES {
                     for i in 0..E::SOURCES {
                         (sources[i], next[i]) = (V::load(from[i]), V::load(from[i].add(steps[i])));
                         from[i] = from[i].wrapping_add(2 * steps[i]);
                     }
-                    let results = (E::evaluate(sources), E::evaluate(next));
-                    results.0.store(to);
-                    results.1.store(to.add(to_step));
+                    let results = E::evaluate_two(sources, next);
+                    results[0].store(to);
+                    results[1].store(to.add(to_step));
                     (to, left) = (to.wrapping_add(2 * to_step), left - 2 * V::LANES);
                 }
                 while left > 0 {

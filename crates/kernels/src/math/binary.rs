@@ -1,6 +1,6 @@
 //! The functions of two numbers.
 
-use crate::simd::{Vector, logistic_loss, product_or_zero};
+use crate::simd::{Vector, logistic_loss};
 
 macro_rules! binary {
     ($($Function:ident $name:literal $doc:literal: |$a:ident, $b:ident| $value:expr;)*) => {
@@ -34,7 +34,7 @@ macro_rules! binary {
 
             /// Calls `visitor` with this function as a constant.
             #[inline(always)]
-pub(crate) fn visit<Visitor: BinaryVisitor>(self, visitor: Visitor) -> Visitor::Output {
+            pub(crate) fn visit<Visitor: BinaryVisitor>(self, visitor: Visitor) -> Visitor::Output {
                 match self {
                     $(Self::$Function => visitor.visit::<{ Self::$Function as usize }>(),)*
                 }
@@ -62,7 +62,7 @@ binary! {
     Mul "mul" "`a · b`.": |a, b| a * b;
     Div "div" "`a / b`.": |a, b| a / b;
     MulOrZero "mul_or_zero" "`a · b`, but zero if either is zero, whatever the other is.":
-        |a, b| product_or_zero(a, b);
+        |a, b| a.mul_or_zero(b);
     Pow "pow" "`aᵇ`.": |a, b| a.pow(b);
     Atan2 "atan2" "The angle of the point `(b, a)`.": |a, b| a.atan2(b);
     Maximum "maximum" "The larger, or NaN if either is.": |a, b| a.maximum(b);

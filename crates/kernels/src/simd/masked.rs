@@ -69,11 +69,3 @@ pub(crate) fn flushed<V: Vector>(x: V) -> V {
     let least = if V::SINGLE { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
     x.zero_where(x.abs().lt(x.constant(128.0 * least)))
 }
-
-/// [`Vector::mul_or_zero`] with fewer operations and a branch, which suits a map but not a tile.
-/// It differs from a product only where that is NaN or minus zero.
-#[inline(always)]
-pub(crate) fn product_or_zero<V: Vector>(a: V, b: V) -> V {
-    let product = a.mul_add(b, a.constant(0.0));
-    if V::any(product.is_nan()) { a.mul_or_zero(b) } else { product }
-}

@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 pub(crate) use exponential::{falling_exp, logistic_loss};
 use fearless_simd::{Simd, SimdFloat};
 use lanes::Lanes;
-pub(crate) use masked::{extreme, flushed, load_over, product_or_zero};
+pub(crate) use masked::{extreme, flushed, load_over};
 pub(crate) use order::Order;
 pub use peak::peak_gflops;
 pub(crate) use prefetch::{prefetch, prefetch_far, prefetch_to_write};

@@ -99,7 +99,7 @@ impl<T: Element> InBlocks<T> {
                 if is_last && block + 1 == blocks.end {
                     hints.reclaim(run, number, [own, threads]);
                 } else if rows - row > 2 * block_rows {
-                    hints.stream(run, row + block_rows, number, steps.len());
+                    hints.stream(run, row + block_rows, number);
                 }
                 perform(step, row);
             }

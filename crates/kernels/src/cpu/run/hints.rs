@@ -14,7 +14,7 @@ const WARMED_BYTES: usize = 16 << 10;
 /// How many inputs are fetched a block ahead.
 const STREAMS: usize = 3;
 /// The most cache lines of one of them to ask for between two steps. More would stall.
-const LINES_AHEAD: usize = 64;
+const LINES_AHEAD: usize = 48;
 /// More bytes of weights than this would leave the cache again before their update.
 const RECLAIMED_BYTES: usize = 2 << 20;
 
@@ -24,8 +24,9 @@ pub(super) struct Hints {
     sums: Vec<Range>,
     /// The first block of what other stages read, if it is small.
     results: Vec<Range>,
-    /// The first block of the largest inputs whose rows lie one after another.
-    streams: Vec<Range>,
+    /// For each step, its part of the first block of the largest inputs whose rows lie one after
+    /// another.
+    streams: Vec<Vec<Range>>,
     /// What is about to be updated, with the step from which to win it back.
     weights: Vec<(usize, Range)>,
     block_rows: usize,
@@ -59,17 +60,15 @@ impl Hints {
         let block = |it: &Buffer, advance: usize| {
             (it.place != Place::Partial && it.len == advance * rows).then_some(advance * block_rows)
         };
-        let mut streams = ranges(usize::MAX, &|it, advance| {
+        let inputs = ranges(usize::MAX, &|it, advance| {
             block(it, advance).filter(|_| matches!(it.place, Place::Input(_)))
         });
-        // With few steps there is nothing to overlap, and the processor streams well by itself.
-        streams.truncate(if body.len() < 6 { 0 } else { STREAMS });
         let weight = |(step, buffer)| (step, (address(buffer, 0, 0), buffers[buffer as usize].len));
         Self {
             reads: if_small(ranges(usize::MAX, &|it, by| is_common(it, by).then_some(it.len))),
             sums: if_small(ranges(1, &|it, _| (it.place == Place::Partial).then_some(it.len))),
             results: if_small(ranges(1, &block)),
-            streams,
+            streams: deal_out::<T>(&inputs[..inputs.len().min(STREAMS)], cycles),
             weights: weights_of::<T>(stage, buffers, cycles).into_iter().map(weight).collect(),
             block_rows,
         }
@@ -90,14 +89,10 @@ impl Hints {
         fetch(run, &self.results, row, |len| 0..len / self.block_rows * height, prefetch_to_write);
     }
 
-    /// Before step `number` of `count`, in a block that the one at `row` follows.
+    /// Before a step of a block that the one at `row` follows.
     #[inline(always)]
-    pub fn stream<T: Element>(&self, run: &Run<'_, T>, row: usize, number: usize, count: usize) {
-        let share = |len: usize| {
-            let each = (len / count).min(LINES_AHEAD * 64 / size_of::<T>());
-            number * each..(number + 1) * each
-        };
-        fetch(run, &self.streams, row, share, prefetch_far);
+    pub fn stream<T: Element>(&self, run: &Run<'_, T>, row: usize, step: usize) {
+        fetch(run, &self.streams[step], row, |len| 0..len, prefetch_far);
     }
 
     /// Before a step of the last block of thread `own` of `threads`.
@@ -118,6 +113,21 @@ impl Hints {
         fetch(run, &self.sums, 0, |len| 0..len, prefetch);
         fetch(run, &self.reads, 0, |len| 0..len, prefetch_to_write);
     }
+}
+
+/// Gives each step as much of `ranges` as its share of the `cycles`, so that the lines arrive
+/// while it computes.
+fn deal_out<T>(ranges: &[Range], cycles: &[usize]) -> Vec<Vec<Range>> {
+    let (total, mut dealt) = (cycles.iter().sum::<usize>().max(1), vec![0; ranges.len()]);
+    let parts = |&cycles: &usize| {
+        let part = |(&(address, len), dealt): (&Range, &mut usize)| {
+            let len = (len.saturating_mul(cycles) / total).min(LINES_AHEAD * 64 / size_of::<T>());
+            *dealt += len;
+            (Address { offset: address.offset + *dealt - len, ..address }, len)
+        };
+        ranges.iter().zip(&mut dealt).map(part).filter(|part| part.1 > 0).collect()
+    };
+    cycles.iter().map(parts).collect()
 }
 
 /// Whether every block sees the same numbers of a buffer.
