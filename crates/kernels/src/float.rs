@@ -14,6 +14,7 @@ mod sealed {
 pub trait Float:
     num_traits::Float
     + num_traits::NumAssign
+    + bytemuck::Pod
     + Sum
     + Default
     + Debug

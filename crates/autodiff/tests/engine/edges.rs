@@ -143,6 +143,19 @@ fn nan_sorts_last_and_is_never_hidden() {
     assert!(others.iter().all(|y| y.item().is_nan()));
 }
 
+#[test]
+fn zero_beats_infinity_in_a_product_that_joins_a_sum() {
+    // The lengths take the paths for one vector, for pairs and for ragged ends.
+    for len in [3, 100] {
+        let cycle = |values: [f32; 4]| Tensor::from_fn([len], |i| values[i % 4]);
+        let (a, b) = (cycle([0.0, 2.0, INFINITY, 3.0]), cycle([INFINITY, 4.0, 0.0, f32::NAN]));
+        let mut runner = Runner::new();
+        let sums = runner.eval(|tape| tape.input(&a).mul_or_zero(&b) + &cycle([1.0; 4]));
+        assert!(runner.plan_text().unwrap().contains("mul_or_zero + addend"));
+        assert_eq!(sums.to_string(), cycle([1.0, 9.0, 1.0, f32::NAN]).to_string());
+    }
+}
+
 #[cfg(feature = "linalg")]
 #[test]
 fn a_singular_matrix_has_a_gradient_of_its_determinant() {

@@ -13,5 +13,7 @@ mod random_graphs;
 mod refusals;
 mod replay;
 mod support;
+#[cfg(feature = "linalg")]
+mod systems;
 mod tensors;
 mod transforms;

@@ -1,14 +1,13 @@
-//! The LU factorisation of one matrix, by faer. Its own threads stay off, so that no bit depends
-//! on how many there are.
-
-use std::sync::Mutex;
+//! The LU factors of one matrix, and what follows from them.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::lu::partial_pivoting::{factor, solve};
+use faer::linalg::lu::partial_pivoting::solve;
 use faer::perm::PermRef;
 use faer::traits::RealField;
 use faer::{MatMut, MatRef, Par};
-use tapegrad_kernels::{Float, threads};
+use tapegrad_kernels::Float;
+
+use super::elimination::{eliminate, for_columns};
 
 /// How many right-hand sides make one task.
 const COLUMNS: usize = 256;
@@ -29,21 +28,14 @@ pub(super) struct Lu<'a, T> {
 }
 
 impl<'a, T: Float + RealField> Lu<'a, T> {
-    /// Replaces a matrix with its factors.
-    pub fn factor(n: usize, matrix: &'a mut Vec<T>) -> Self {
-        let (mut forward, mut inverse) = (vec![0_usize; n], vec![0_usize; n]);
-        let scratch = factor::lu_in_place_scratch::<usize, T>(n, n, Par::Seq, Default::default());
-        let (info, _) = factor::lu_in_place(
-            MatMut::from_column_major_slice_mut(matrix, n, n),
-            &mut forward,
-            &mut inverse,
-            Par::Seq,
-            MemStack::new(&mut MemBuffer::new(scratch)),
-            Default::default(),
-        );
-        matrix.extend(forward.iter().map(|&row| T::of(row as f64)));
-        matrix.push(T::of(if info.transposition_count.is_multiple_of(2) { 1.0 } else { -1.0 }));
-        Self { n, packed: matrix }
+    /// Writes the factors of `matrix` to `packed`.
+    pub fn factor(n: usize, matrix: &[T], packed: &'a mut [T]) -> Self {
+        let (triangles, rest) = packed.split_at_mut(n * n);
+        triangles.copy_from_slice(matrix);
+        let (order, swaps) = eliminate(MatMut::from_column_major_slice_mut(triangles, n, n));
+        rest.iter_mut().zip(order).for_each(|(to, row)| *to = T::of(row as f64));
+        rest[n] = T::of(if swaps.is_multiple_of(2) { 1.0 } else { -1.0 });
+        Self { n, packed }
     }
 
     fn pivots(self) -> impl Iterator<Item = f64> {
@@ -74,21 +66,9 @@ impl<'a, T: Float + RealField> Lu<'a, T> {
         forward.iter().enumerate().for_each(|(i, &row)| inverse[row] = i);
         let order = PermRef::new_checked(&forward, &inverse, n);
         let lu = MatRef::from_column_major_slice(triangles, n, n);
-        let (mut rest, mut parts) = (MatMut::from_row_major_slice_mut(b, n, columns), Vec::new());
-        while rest.ncols() > 0 {
-            let width = rest.ncols().min(COLUMNS);
-            let (part, others) = rest.split_at_col_mut(width);
-            rest = others;
-            parts.push(Mutex::new(Some(part)));
-        }
         let solve =
             if transposed { solve::solve_in_place } else { solve::solve_transpose_in_place };
-        threads::for_each(parts.len(), &|task| {
-            let part = parts[task]
-                .lock()
-                .ok()
-                .and_then(|mut part| part.take())
-                .expect("each part has one task");
+        for_columns(MatMut::from_row_major_slice_mut(b, n, columns), COLUMNS, |_, part| {
             let mut scratch = MemBuffer::new(solve::solve_in_place_scratch::<usize, T>(
                 n,
                 part.ncols(),
@@ -98,28 +78,29 @@ impl<'a, T: Float + RealField> Lu<'a, T> {
         });
     }
 
-    /// `det(A) · A⁻ᵀ`, which is the gradient of the determinant, unless `A` is singular.
-    pub fn cofactors(self) -> Vec<T> {
-        let (mut result, determinant) =
-            (vec![T::of(0.0); self.n * self.n], T::of(self.determinant()));
-        result.iter_mut().step_by(self.n + 1).for_each(|entry| *entry = determinant);
-        self.solve(true, &mut result);
-        result
+    /// Writes `det(A) · A⁻ᵀ`, which is the gradient of the determinant, unless `A` is singular.
+    pub fn cofactors(self, out: &mut [T]) {
+        let determinant = T::of(self.determinant());
+        out.fill(T::of(0.0));
+        out.iter_mut().step_by(self.n + 1).for_each(|entry| *entry = determinant);
+        self.solve(true, out);
     }
 }
 
 /// The cofactors of a singular matrix. They are polynomials in its entries, so moving the
 /// diagonal by a rounding error moves them by no more, and makes the matrix regular.
-pub(super) fn singular_cofactors<T: Float>(n: usize, matrix: &[T]) -> Vec<T> {
+pub(super) fn singular_cofactors<T: Float>(n: usize, matrix: &[T], out: &mut [T]) {
     let matrix: Vec<f64> = matrix.iter().map(|entry| entry.as_f64()).collect();
     let largest = matrix.iter().fold(0.0_f64, |largest, entry| entry.abs().max(largest));
     let mut nudge = f64::EPSILON * if largest > 0.0 { largest } else { f64::EPSILON };
+    let mut packed = vec![0.0; packed_len(n)];
     loop {
         let mut nudged = matrix.clone();
         nudged.iter_mut().step_by(n + 1).for_each(|entry| *entry += nudge);
-        let factors = Lu::factor(n, &mut nudged);
+        let factors = Lu::factor(n, &nudged, &mut packed);
         if !factors.is_singular() || nudge.is_infinite() {
-            return factors.cofactors().into_iter().map(T::of).collect();
+            factors.cofactors(&mut nudged);
+            return out.iter_mut().zip(nudged).for_each(|(to, entry)| *to = T::of(entry));
         }
         nudge = (2.0 * nudge).max(f64::MIN_POSITIVE);
     }

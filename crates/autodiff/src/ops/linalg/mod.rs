@@ -1,12 +1,15 @@
 //! Linear systems, inverses and determinants. A matrix is factored once, for its value and for
 //! derivatives of every order.
 
+mod elimination;
 mod lu;
 
 use std::sync::Arc;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use faer::traits::RealField;
 use lu::Lu;
+use smallvec::SmallVec;
 use tapegrad_kernels::{Dims, Float};
 
 use super::slabs::fill_each;
@@ -29,59 +32,48 @@ enum Routine {
     Cofactors,
 }
 
-/// Gives one matrix's part of the input with this number.
-type Read<'a, F> = &'a dyn Fn(usize) -> Vec<F>;
-
 impl Routine {
-    fn on_one<F: Float + RealField>(self, n: usize, read: Read<F>) -> Vec<F> {
-        let mut packed = read(usize::from(!matches!(self, Self::Factor)));
-        let factors = Lu { n, packed: &packed };
-        match self {
-            Self::Factor => {
-                Lu::factor(n, &mut packed);
-                packed
-            }
-            Self::Solve { transposed } => {
-                let mut b = read(2);
-                factors.solve(transposed, &mut b);
-                b
-            }
-            Self::Determinant => vec![F::of(factors.determinant())],
-            Self::LnDeterminant => vec![F::of(factors.ln_determinant())],
-            Self::Cofactors if factors.is_singular() => lu::singular_cofactors(n, &read(0)),
-            Self::Cofactors => factors.cofactors(),
-        }
-    }
-
-    fn on_each<T: Float, F: Float>(
-        self,
-        on_one: fn(Self, usize, Read<F>) -> Vec<F>,
-        inputs: &[&[T]],
-        shape: &[usize],
-        output: &mut [T],
-    ) {
+    fn on_each<T: Float + RealField>(self, inputs: &[&[T]], shape: &[usize], output: &mut [T]) {
         let [batch @ .., _, n] = shape else { unreachable!("checked when recorded") };
         let (n, matrices) = (*n, count(batch).max(1));
         let size = output.len() / matrices;
         fill_each(output, size, n * size.max(n), |number, out, _: &mut ()| {
-            let result = on_one(self, n, &|input| {
+            let own = |input: usize| {
                 let len = inputs[input].len() / matrices;
-                inputs[input][number * len..][..len].iter().map(|x| F::of(x.as_f64())).collect()
-            });
-            out.iter_mut().zip(result).for_each(|(out, x)| *out = T::of(x.as_f64()));
+                &inputs[input][number * len..][..len]
+            };
+            let factors = || Lu { n, packed: own(1) };
+            match self {
+                Self::Factor => _ = Lu::factor(n, own(0), out),
+                Self::Solve { transposed } => {
+                    out.copy_from_slice(own(2));
+                    factors().solve(transposed, out);
+                }
+                Self::Determinant => out[0] = T::of(factors().determinant()),
+                Self::LnDeterminant => out[0] = T::of(factors().ln_determinant()),
+                Self::Cofactors if factors().is_singular() => {
+                    lu::singular_cofactors(n, own(0), out)
+                }
+                Self::Cofactors => factors().cofactors(out),
+            }
         });
     }
 }
 
 // These are not generic, so that faer is compiled here once and not in each user's crate.
 #[inline(never)]
-fn in_f32(routine: Routine, n: usize, read: Read<f32>) -> Vec<f32> {
-    routine.on_one(n, read)
+fn in_f32(routine: Routine, inputs: &[&[f32]], shape: &[usize], output: &mut [f32]) {
+    routine.on_each(inputs, shape, output);
 }
 
 #[inline(never)]
-fn in_f64(routine: Routine, n: usize, read: Read<f64>) -> Vec<f64> {
-    routine.on_one(n, read)
+fn in_f64(routine: Routine, inputs: &[&[f64]], shape: &[usize], output: &mut [f64]) {
+    routine.on_each(inputs, shape, output);
+}
+
+/// The same slices, under another name for their type.
+fn cast_each<'a, T: Float, Same: Float>(slices: &[&'a [T]]) -> SmallVec<&'a [Same], 3> {
+    slices.iter().map(|slice| cast_slice(slice)).collect()
 }
 
 impl<T: Float> External<T> for Routine {
@@ -96,8 +88,10 @@ impl<T: Float> External<T> for Routine {
 
     fn compute(&self, inputs: &[&[T]], shapes: &[Shape], output: &mut [T]) {
         match T::DIGITS {
-            f32::MANTISSA_DIGITS => self.on_each(in_f32, inputs, &shapes[0], output),
-            _ => self.on_each(in_f64, inputs, &shapes[0], output),
+            f32::MANTISSA_DIGITS => {
+                in_f32(*self, &cast_each(inputs), &shapes[0], cast_slice_mut(output))
+            }
+            _ => in_f64(*self, &cast_each(inputs), &shapes[0], cast_slice_mut(output)),
         }
     }
 
