@@ -55,7 +55,7 @@ pub enum Kind {
     Random,
     /// A loss and its slope, over loops of rows and columns. It writes the slope and then the total,
     /// from the predictions and the targets. All lie row by row with no gaps, except that the slope
-    /// and the predictions of a softmax may both lie column by column.
+    /// and the predictions may both lie column by column.
     Loss {
         /// Which loss.
         loss: Loss,

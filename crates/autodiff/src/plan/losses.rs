@@ -160,7 +160,7 @@ impl<'g> Finder<'_, 'g> {
             && slope.shape == x.shape
             && self.lies_by_rows(target)
             && ([slope, x].iter().all(|it| self.lies_by_rows(it))
-                || (loss == Loss::Softmax && [slope, x].iter().all(|it| self.is_turned_matrix(it))))
+                || [slope, x].iter().all(|it| self.is_turned_matrix(it)))
     }
 
     fn is_turned_matrix(&self, value: &Value<'_>) -> bool {

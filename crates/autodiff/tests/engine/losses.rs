@@ -173,7 +173,12 @@ fn fused_losses_after_a_layer_equal_direct_runs() {
         (Loss::Softmax, [45, 33]),
         (Loss::Softmax, [301, 500]),
         (Loss::Logistic, [1003, 1]),
+        (Loss::Logistic, [9, 2]),
+        (Loss::Logistic, [1003, 3]),
+        (Loss::Logistic, [9001, 3]),
         (Loss::Logistic, [301, 500]),
+        (Loss::Squared, [45, 3]),
+        (Loss::Squared, [9001, 2]),
         (Loss::Squared, [301, 500]),
     ] {
         let case = Case::new(loss, Tensor::<f64>::zeros([rows, cols]));

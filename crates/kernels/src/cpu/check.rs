@@ -134,12 +134,8 @@ fn suits_loss(loss: Loss, Instruction { extents, operands, .. }: &Instruction) -
     let [slope, total, x, targets] = [0, 1, 2, 3].map(|number| &operands[number].strides[..]);
     let by_rows = [slope, x] == [[cols, 1]; 2];
     let by_columns = [slope, x].iter().all(|it| it[0] == 1 && it[1] >= rows.max(2));
-    rows * cols > 0
-        && total == [0, 0]
-        && match loss {
-            Loss::Squared | Loss::Logistic => by_rows && targets == x,
-            Loss::Softmax => (by_rows || by_columns) && targets == [1, 0],
-        }
+    let wanted = if loss == Loss::Softmax { [1, 0] } else { [cols, 1] };
+    rows * cols > 0 && total == [0, 0] && (by_rows || by_columns) && targets == wanted
 }
 
 /// The memory that a buffer is in. Partial sums are in the arena.

@@ -27,7 +27,7 @@ struct Piece<T> {
     /// From one column to the next in the slopes and in the predictions.
     pitches: [usize; 2],
     scale: T,
-    /// Room for the padded rows of one band.
+    /// Room for the padded rows of one band, or for the turned targets.
     band: *mut T,
 }
 
@@ -45,13 +45,21 @@ impl<T: Element> LossAndSlope<T> {
     pub fn new(loss: Loss, scale: f64, [mut rows, mut cols]: [Axis; 2]) -> Self {
         let lanes = simd::lanes::<T>();
         let vectors = (rows.len * cols.len).div_ceil(lanes);
-        if loss != Loss::Softmax {
+        let is_turned = cols.strides[0] != 1;
+        if loss != Loss::Softmax && !is_turned {
             (rows, cols) = (cols.with_len(rows.len * cols.len), Axis::UNIT);
         }
+        let unit = if rows.strides[0] == 1 { MAX_LANES } else { 1 };
+        let piece_rows = PIECE.div_ceil(cols.len).next_multiple_of(unit);
+        // Each column of the targets is copied to the band, to lie as the predictions do.
+        let (turning, turned_len) = match is_turned {
+            true => (5 * vectors + 10 * cols.len, piece_rows.min(rows.len) * cols.len),
+            false => (0, 0),
+        };
         let (entry, cycles, band_len) = match loss {
-            Loss::Squared => (EachNumber::<Squared>::entry(), 2 * vectors, 0),
-            Loss::Logistic => (EachNumber::<Logistic>::entry(), 10 * vectors, 0),
-            Loss::Softmax if cols.strides[0] == 1 => {
+            Loss::Squared => (EachNumber::<Squared>::entry(), 2 * vectors + turning, turned_len),
+            Loss::Logistic => (EachNumber::<Logistic>::entry(), 10 * vectors + turning, turned_len),
+            Loss::Softmax if !is_turned => {
                 let [height, pitch] = Softmax::band(cols.len, lanes);
                 (Softmax::entry(), rows.len * (30 + 9 * pitch / lanes), height * pitch)
             }
@@ -61,8 +69,6 @@ impl<T: Element> LossAndSlope<T> {
                 cols.len * lanes,
             ),
         };
-        let unit = if rows.strides[0] == 1 { MAX_LANES } else { 1 };
-        let piece_rows = PIECE.div_ceil(cols.len).next_multiple_of(unit);
         Self { entry, scale: T::of(scale), rows, cols, piece_rows, band_len, cycles }
     }
 

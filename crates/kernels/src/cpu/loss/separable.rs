@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Piece, RUN};
+use crate::cpu::copy::{CopyMatrix, Transfer};
 use crate::cpu::nest::Pointers;
 use crate::simd::{self, Element, Routine, Vector, falling_exp};
 
@@ -56,6 +57,7 @@ impl Separable for Logistic {
     }
 }
 
+/// Goes down each column of a piece. Operands that all lie row by row count as one column.
 pub(super) struct EachNumber<L>(PhantomData<L>);
 
 impl<T: Element, L: Separable> Routine<T> for EachNumber<L> {
@@ -63,11 +65,39 @@ impl<T: Element, L: Separable> Routine<T> for EachNumber<L> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Element = T>>(piece: &Piece<T>) {
-        let (Pointers([slopes, out, x, targets, _]), len) = (piece.at, piece.rows * piece.cols);
-        // SAFETY: every access is to one of the `len` numbers of an operand, or to the total.
+        let Piece { at: Pointers([slopes, out, x, mut targets, _]), rows, cols, band, .. } = *piece;
+        let [slope_pitch, pitch] = piece.pitches;
+        // SAFETY: every access is to a column of an operand, or to the total. With several
+        // columns, the band has room for all the targets.
         unsafe {
-            let (zero, scale) = (V::splat(T::zero()), V::splat(piece.scale));
-            let (mut total, mut i) = (zero, 0);
+            if cols > 1 {
+                let (to, from) = ((band, [rows, 1]), (targets, [1, cols]));
+                CopyMatrix::entry()(&Transfer { to, from, shape: [cols, rows] });
+                targets = band;
+            }
+            let (mut total, scale) = (V::splat(T::zero()), V::splat(piece.scale));
+            for col in 0..cols {
+                let at =
+                    [slopes.add(col * slope_pitch), x.add(col * pitch), targets.add(col * rows)];
+                total = total + Self::column(at, rows, scale);
+            }
+            *out = total.lane_sum();
+        }
+    }
+}
+
+impl<L: Separable> EachNumber<L> {
+    /// Writes `len` slopes, and returns their losses as a sum in each lane.
+    #[inline(always)]
+    unsafe fn column<V: Vector>(
+        [slopes, x, targets]: [*mut V::Element; 3],
+        len: usize,
+        scale: V,
+    ) -> V {
+        let zero = scale.constant(0.0);
+        let (mut total, mut i) = (zero, 0);
+        // SAFETY: the caller vouches for `len` numbers of each operand.
+        unsafe {
             while i < len {
                 let (mut sums, end) = ([zero; 2], len.min(i + RUN * V::LANES));
                 while i + V::LANES <= end {
@@ -82,7 +112,7 @@ impl<T: Element, L: Separable> Routine<T> for EachNumber<L> {
                 }
                 (total, i) = (total + L::total(sums), end);
             }
-            *out = total.lane_sum();
         }
+        total
     }
 }
