@@ -18,7 +18,8 @@ fn rank() -> Result<(), Box<dyn std::error::Error>> {
     let (world, folder) = (World::join(), PathBuf::from(folder));
     let numbers = match &*task {
         "same_result" => same_result::run(Some(&world))?,
-        task => failures::run(task, &world, &folder)?,
+        // Once the world is dropped, another rank's exit may kill this one before it has spoken.
+        task => failures::run(task, &world, &folder).inspect_err(|error| eprintln!("{error}"))?,
     };
     Ok(std::fs::write(
         folder.join(format!("{}.json", world.rank())),
