@@ -93,7 +93,7 @@ expressions! {
 
 guarded_expressions! {
     [] MulOrZero: 2, |[a, b, _]| [a, b, a.constant(0.0)];
-    [] MulOrZeroAdd: 3, |terms| terms;
+    [] MulOrZeroAdd: 3, |[a, b, c]| [a, b, c];
     [F: Pointwise] Chain<F>: 3, |[upstream, x, y]| [upstream, F::slope(x, y), x.constant(0.0)];
     [const FUNCTION: usize] Times<FUNCTION>: 3, |[a, b, c]| [Binary::value::<FUNCTION, V>(a, b), c, c.constant(0.0)];
 }
